@@ -1,0 +1,1 @@
+"""BIDS datasets, training crops and the demo's phantom."""

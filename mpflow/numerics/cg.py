@@ -1,0 +1,39 @@
+"""Conjugate gradients."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def inner(a: Tensor, b: Tensor, axes: tuple[int, ...] | None = None) -> Tensor:
+    """The real inner product over `axes` (all by default), which are kept with length 1."""
+    return (a.conj() * b).real.sum(axes or tuple(range(a.ndim)), keepdim=True)
+
+
+def conjugate_gradients(
+    normal: Callable[[Tensor], Tensor],
+    target: Tensor,
+    iterations: int,
+    tolerance: float = 1e-5,
+    axes: tuple[int, ...] | None = None,
+) -> Tensor:
+    """Solve normal(x) = target from zero, for a symmetric positive map.
+
+    With `axes`, each index of the other axes is its own system, and does not feel the rest.
+    """
+    x, residual, direction = torch.zeros_like(target), target, target
+    size = inner(residual, residual, axes)
+    enough = size * tolerance**2
+    for _ in range(iterations):
+        active = size > enough
+        if not active.any():
+            break
+        mapped = normal(direction)
+        curvature = inner(direction, mapped, axes)
+        active = active & (curvature > 0)
+        step = active * size / torch.where(active, curvature, 1)
+        x, residual = x + step * direction, residual - step * mapped
+        size, before = inner(residual, residual, axes), size
+        direction = residual + active * size / torch.where(active, before, 1) * direction
+    return x

@@ -1,0 +1,87 @@
+"""Turning a volume into slices and back."""
+
+from itertools import product
+
+import attrs
+from torch import Tensor
+
+from mpflow.numerics import operators
+from mpflow.numerics.cg import inner
+from mpflow.protocols import ForwardOperator, SliceWise
+
+
+@attrs.frozen
+class Plane:
+    """Which axes of the volume serve as (slices, rows, cols), and which of rows and cols are mirrored."""
+
+    order: tuple[int, ...]
+    mirrored: tuple[int, ...] = ()
+
+    def slices(self, volume: Tensor) -> Tensor:
+        turned = volume.permute(self.order)
+        return turned.flip(self.mirrored) if self.mirrored else turned
+
+    def volume(self, slices: Tensor) -> Tensor:
+        upright = slices.flip(self.mirrored) if self.mirrored else slices
+        return upright.movedim((0, 1, 2), self.order)
+
+
+def choose_planes(operator: ForwardOperator, shape: tuple[int, ...]) -> list[Plane]:
+    """The views that a prior may work in, best first.
+
+    The coarsest axis runs along the columns, as in training, so a thick axis lies in the plane.
+    """
+    coarseness, free = (1.0,) * 3, (2,)
+    if isinstance(operator, SliceWise):
+        coarseness, free = operator.undersampling, operator.free_axes  # type: ignore[assignment]
+    if not free:
+        free = (min((2, 1, 0), key=lambda axis: coarseness[axis]),)
+    orders = []
+    for normal in sorted(free, key=lambda axis: (shape[axis], axis)):  # the largest planes first
+        in_plane = sorted({0, 1, 2} - {normal}, key=lambda axis: (coarseness[axis], axis))
+        orders.append((normal, *in_plane))
+    thin = 16  # a strip this narrow shows a prior too little
+    orders = [order for order in orders if shape[order[1]] >= thin] or orders[:1]
+    mirrors = [(), (1, 2), (1,), (2,)]
+    if len(orders) == 1:  # with one plane only, its transpose is the next best view
+        normal, rows, cols = orders[0]
+        if coarseness[rows] == coarseness[cols]:
+            orders.append((normal, cols, rows))
+    return [Plane(order, mirror) for mirror, order in product(mirrors, orders)]
+
+
+@attrs.frozen(eq=False)
+class SliceOperator:
+    """An operator as seen from a plane. Its measurement keeps the operator's own layout."""
+
+    operator: ForwardOperator
+    plane: Plane
+
+    @property
+    def separable(self) -> bool:
+        return isinstance(self.operator, SliceWise) and (
+            self.plane.order[0] in self.operator.free_axes
+        )
+
+    @property
+    def sampled(self) -> Tensor | int:
+        return getattr(self.operator, "sampled", 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.operator.forward(self.plane.volume(x))
+
+    def adjoint(self, y: Tensor) -> Tensor:
+        return self.plane.slices(self.operator.adjoint(y))
+
+    def interpolate(self, y: Tensor) -> Tensor:
+        return self.plane.slices(operators.interpolate(self.operator, y))
+
+    def prox(self, x: Tensor, y: Tensor, weight: Tensor | float) -> Tensor:
+        return self.plane.slices(operators.prox(self.operator, self.plane.volume(x), y, weight))
+
+    def energy(self, y: Tensor) -> Tensor:
+        """The squared norm of each slice's share of a measurement."""
+        if not self.separable:
+            return inner(y, y).reshape(1, 1, 1)
+        by_slice = y.movedim(self.plane.order[0] - 3, 0).flatten(1)
+        return inner(by_slice, by_slice, (1,))[..., None]

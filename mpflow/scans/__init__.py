@@ -1,0 +1,1 @@
+"""Files in and out, geometry, registration, intensity scale and noise level. NumPy, not torch."""

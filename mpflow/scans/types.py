@@ -1,0 +1,38 @@
+"""What a reader returns. Volumes keep their file's axis order, with slices last."""
+
+import attrs
+import numpy as np
+
+Shape = tuple[int, int, int]
+
+
+@attrs.frozen(eq=False)
+class Image:
+    """A real volume."""
+
+    data: np.ndarray  # float32, three axes, finite, in the file's units
+    affine: np.ndarray  # voxel indices to RAS millimetres
+    source: str = "image"  # how messages name it
+    contrast: str | None = None  # where the file's name says
+    thickness: tuple[float | None, ...] = (None, None, None)  # mm, where a header says
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+
+@attrs.frozen(eq=False)
+class KSpace:
+    """Cartesian samples of a centred, orthonormal 2-D FFT of each slice."""
+
+    data: np.ndarray  # complex64 (coils, rows, cols, slices), zero where not measured
+    mask: np.ndarray  # bool (rows, cols, 1 or slices)
+    source: str = "k-space"
+    contrast: str | None = None
+    crop: tuple[int, int] | None = None  # the central rows and columns that the result keeps
+    spacing: tuple[float, float, float] | None = None  # mm
+    affine: np.ndarray | None = None  # of the cropped result, where the file has a position
+    noise: np.ndarray | None = None  # complex64 (coils, samples) of a noise-only scan
+
+
+Scan = Image | KSpace

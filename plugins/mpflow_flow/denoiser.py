@@ -1,0 +1,83 @@
+"""The network as a denoiser: what it is shown, and how its output becomes a clean estimate."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from mpflow.numerics.device import network_dtype, network_precision
+from mpflow.protocols import NEIGHBOURS, Context, Estimate
+from mpflow.scans.contrasts import ANY
+from mpflow_flow.network import STRIDE, Network
+
+_OTHERS = [index for index in range(2 * NEIGHBOURS + 1) if index != NEIGHBOURS]
+
+
+def contrast_labels(network: Network, pairs: list[tuple[str, str]], coverage: Tensor) -> Tensor:
+    """Embedding rows for each slice's (contrast, aux contrast). One not trained on is "any"."""
+    known = network.architecture.contrasts
+    rows = [[known.index(name if name in known else ANY) for name in pair] for pair in pairs]
+    target, aux = torch.tensor(rows, device=coverage.device).T
+    aux = (aux + 1) * coverage.flatten(1).any(1)
+    return torch.stack([target.expand_as(aux), aux], 1)
+
+
+def _padded(planes: Tensor) -> Tensor:
+    rows, cols = (-size % STRIDE for size in planes.shape[-2:])
+    return pad(planes, (0, cols, 0, rows), "replicate") if rows or cols else planes
+
+
+def _centre_and_changes(stack: Tensor, boost: float) -> Tensor:
+    """Neighbours are nearly equal to the slice, so the network is shown how they differ."""
+    centre = stack[:, NEIGHBOURS, None]
+    return torch.cat([2 * centre, boost * (stack[:, _OTHERS] - centre)], 1)
+
+
+class NetworkDenoiser:
+    """A network bound to one batch of slices.
+
+    Flow-stage weights model p(x | aux) and see nothing of the measurement. Unrolled weights
+    (`refines`) also see the linear estimates, the last data step and their own last features.
+    """
+
+    def __init__(self, network: Network, context: Context, labels: Tensor, refines: bool) -> None:
+        self.network, self.labels, self.refines = network, labels, refines
+        self.measured = [math.log(context.noise / 0.01) / 1.5, math.log(context.gain) / 2]
+        # What the operator would have lost of the aux is the best guess at what it lost of x.
+        lost = (context.aux_stack - context.seen_stack) * context.coverage[:, None] * refines
+        self.lost = lost[:, NEIGHBOURS], lost[:, _OTHERS].mean(1)
+        slope = lost[:, NEIGHBOURS + 1] - lost[:, NEIGHBOURS - 1]
+        planes = [
+            _centre_and_changes(context.first_stack * refines, 6),
+            _centre_and_changes(context.aux_stack, 6),
+            8 * torch.stack([*self.lost, slope], 1),
+            context.coverage[:, None],
+        ]
+        self.dtype = network_dtype(labels.device)
+        with network_precision(labels.device):
+            self.context = network.encode_context(_padded(torch.cat(planes, 1)).to(self.dtype))
+
+    def __call__(
+        self, noisy: Tensor, level: float | Tensor, previous: Estimate | None = None
+    ) -> Estimate:
+        """`level` may also be given for each slice, as (slices, 1, 1)."""
+        levels = torch.as_tensor(level, dtype=noisy.dtype, device=noisy.device).reshape(-1, 1, 1)
+        measured = levels.new_tensor(self.measured).expand(len(levels), 2) * self.refines
+        conditions = torch.cat([(levels[:, 0].log() + 2) / 1.5, measured], 1)
+        previous = previous if self.refines else None
+        correction = torch.zeros_like(noisy) if previous is None else noisy - previous.image
+        shrink = (1 + levels**2).rsqrt()  # Karras et al. 2022, for data of unit size
+        planes = _padded(torch.stack([2 * shrink * noisy, 4 * correction / levels], 1))
+        carried = None if previous is None else previous.features
+        with network_precision(noisy.device):
+            output, features = self.network(
+                planes.to(self.dtype), self.context, self.labels, conditions, carried
+            )
+        change, *gains = output[..., : noisy.shape[1], : noisy.shape[2]]
+        image = shrink**2 * noisy + levels * shrink * change
+        if not self.refines:
+            return Estimate(image)
+        image = image + gains[0] * self.lost[0] + gains[1] * self.lost[1]
+        trust = self.network.trust(conditions[0])[0] - self.measured[1]
+        return Estimate(image, 0.5 * levels[0, 0, 0] * trust.exp(), features)

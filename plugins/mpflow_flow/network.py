@@ -1,0 +1,107 @@
+"""A small U-Net that carries its features from one sampler step to the next."""
+
+import attrs
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+
+from mpflow.scans.contrasts import ANY
+
+STRIDE = 8  # sizes must be multiples of this
+CONTEXT_CHANNELS = 14
+CONDITIONS = 3  # the step's level, the measurement's noise and the operator's gain
+_EMBEDDING = 96
+
+
+@attrs.frozen
+class Architecture:
+    """The network's size, stored with its weights."""
+
+    widths: tuple[int, int, int] = (48, 96, 128)
+    """Channels at a half, a quarter and an eighth of the resolution."""
+    contrasts: tuple[str, ...] = (ANY, "t1", "t2", "flair")
+    """The contrasts that it is told apart."""
+
+
+def _fold(planes: Tensor) -> Tensor:
+    """2×2 pixels into channels, laid out channels-last."""
+    return rearrange(planes, "n c (h a) (w b) -> n h w (c a b)", a=2, b=2).permute(0, 3, 1, 2)
+
+
+def _conv(inputs: int, outputs: int, zero: bool = False) -> nn.Conv2d:
+    conv = nn.Conv2d(inputs, outputs, 3, padding=1)
+    if zero:
+        for parameter in conv.parameters():
+            nn.init.zeros_(parameter)
+    return conv
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = _conv(width, width), _conv(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.second(self.first(x).relu_()).add_(x)
+
+
+class Network(nn.Module):
+    """No normalisation layers, so a pixel depends on its surroundings alone."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        widths, labels = architecture.widths, len(architecture.contrasts)
+        self.target_label = nn.Embedding(labels, _EMBEDDING)
+        self.aux_label = nn.Embedding(labels + 1, _EMBEDDING)  # row 0: there is no aux
+        self.conditions = nn.Linear(CONDITIONS, _EMBEDDING)
+        self.modulation = nn.Sequential(
+            nn.SiLU(),
+            nn.Linear(_EMBEDDING, _EMBEDDING),
+            nn.SiLU(),
+            nn.Linear(_EMBEDDING, 3 * sum(widths)),
+        )
+        self.trust = nn.Sequential(nn.Linear(CONDITIONS, 32), nn.SiLU(), nn.Linear(32, 1))
+        for parameter in (*self.modulation[-1].parameters(), *self.trust[-1].parameters()):
+            nn.init.zeros_(parameter)
+        self.context = _conv(4 * CONTEXT_CHANNELS, widths[0])
+        steps = list(zip(widths, widths[1:], strict=False))
+        self.enter = nn.ModuleList([_conv(8, widths[0]), *(nn.Conv2d(a, b, 2, 2) for a, b in steps)])
+        self.encode = nn.ModuleList(map(_Block, widths))
+        self.rise = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in steps)
+        self.decode = nn.ModuleList(map(_Block, widths))
+        self.head = _conv(widths[0], 12, zero=True)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def encode_context(self, planes: Tensor) -> Tensor:
+        """Features of what stays the same at every step."""
+        return self.context(_fold(planes))
+
+    def forward(
+        self,
+        planes: Tensor,
+        context: Tensor,
+        labels: Tensor,
+        conditions: Tensor,
+        carried: list[Tensor] | None,
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Two planes in; three planes out, with the features for the next step."""
+        embedding = self.target_label(labels[:, 0]) + self.aux_label(labels[:, 1])
+        modulation = self.modulation(0.5 * embedding + self.conditions(conditions))
+        controls = modulation[..., None, None].split([3 * w for w in self.architecture.widths], 1)
+        x, skips = _fold(planes), []
+        for level, control in enumerate(controls):
+            scale, shift, keep = control.chunk(3, 1)
+            x = self.enter[level](x)
+            if level == 0:
+                x = x.add_(context)
+            x = torch.addcmul(shift, x, 1 + scale)
+            if carried is not None:
+                x = torch.addcmul(x, carried[level], torch.sigmoid(keep - 1))
+            x = self.encode[level](x)
+            skips.append(x)
+        features = [self.decode[-1](x)]
+        for level in reversed(range(len(self.rise))):
+            features.insert(0, self.decode[level](self.rise[level](features[0]).add_(skips[level])))
+        output = rearrange(self.head(features[0]), "n (c a b) h w -> c n (h a) (w b)", a=2, b=2)
+        return output.float(), features

@@ -1,0 +1,77 @@
+"""The random measurements that the second stage trains on."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from mpflow.data.augment import add_rician_noise
+from mpflow.data.crops import Crops
+from mpflow.numerics.operators import NOISE_FLOOR, gain, linear_estimate, measure
+from mpflow.numerics.planes import Plane, SliceOperator
+from mpflow.protocols import NEIGHBOURS, Context
+from mpflow.recipe import component
+
+
+@attrs.frozen
+class Task:
+    """A family of operators."""
+
+    operator: dict[str, Any]
+    """An operator's table, as in a recipe, for crops of (rows, cols, slices)."""
+    harshest: dict[str, Any] = attrs.field(factory=dict)
+    """Numbers are drawn between those of `operator` and these."""
+    variants: tuple[dict[str, Any], ...] = ({},)
+    """One of these changes is drawn for each batch. Its `assumed` table, if it has one, changes
+    only the operator that the sampler is told of."""
+    share: float = 1.0
+    sizes: tuple[tuple[int, int], ...] = ((64, 64),)
+    """One crop size is drawn for each batch."""
+    steps: int = 4
+    """Sampler steps to train through."""
+
+    def draw(
+        self, shape: tuple[int, int, int], rng: np.random.Generator, device: torch.device
+    ) -> tuple[SliceOperator, SliceOperator]:
+        """The operator that measures, and the one that the sampler believes in."""
+        severity, seed = rng.random(), int(rng.integers(2**62))
+        table = self.operator | {
+            key: (np.add(self.operator[key], severity * np.subtract(end, self.operator[key]))).tolist()
+            for key, end in self.harshest.items()
+        }
+        table |= self.variants[rng.integers(len(self.variants))]
+        assumed = table.pop("assumed", None)
+
+        def build(settings: dict[str, Any]) -> SliceOperator:
+            operator = component("operator", settings).build(shape, Generator(device).manual_seed(seed))
+            return SliceOperator(operator, Plane((2, 0, 1)))
+
+        true = build(table)
+        return true, true if assumed is None else build(table | assumed)
+
+
+def measure_crops(
+    crops: Crops,
+    operators: tuple[SliceOperator, SliceOperator],
+    noise: float,
+    rng: np.random.Generator,
+    generator: Generator,
+) -> tuple[Tensor, Context]:
+    """The middle slices' measurement, and their context as a reconstruction would have it."""
+    true, assumed = operators
+    truth, count = crops.target.flatten(0, 1), len(crops.target)
+    y = measure(true, truth, noise, generator)
+    if not y.is_complex() and rng.random() < 0.5:  # a magnitude image
+        y = add_rician_noise(true.forward(truth), noise, generator)
+    told = max(noise * float(np.exp(rng.normal(0, 0.2))), NOISE_FLOOR)  # estimates err
+    strength = gain(assumed, truth[:1])
+
+    def stack(measurement: Tensor) -> Tensor:
+        slices = linear_estimate(assumed, measurement, told, strength).unflatten(0, (count, -1))
+        return slices[torch.arange(count, device=slices.device)[:, None], crops.sources]
+
+    seen = stack(assumed.forward(crops.aux.flatten(0, 1)))
+    context = Context("", "", stack(y), crops.aux, seen, crops.coverage, told, strength)
+    return y[..., NEIGHBOURS :: 2 * NEIGHBOURS + 1], context

@@ -1,0 +1,85 @@
+"""`mpflow train prior`."""
+
+from functools import partial
+
+import attrs
+import torch
+
+from mpflow.data.crops import CropSource, Variation
+from mpflow.data.heads import load_scans
+from mpflow.errors import MpflowError
+from mpflow.protocols import TrainingJob
+from mpflow.scans.contrasts import ANY
+from mpflow.training.loop import fit, is_leader
+from mpflow_flow.flow_stage import FlowStage
+from mpflow_flow.network import Architecture, Network
+from mpflow_flow.storage import Stage, load_network, save_network, weights_file
+from mpflow_flow.unrolled_stage import UnrolledStage
+
+
+def _with_contrasts(network: Network, contrasts: tuple[str, ...]) -> Network:
+    """The same network, knowing these contrasts too. Each new one starts out as "any"."""
+    known = network.architecture.contrasts
+    new = tuple(name for name in contrasts if name not in known)
+    state = network.state_dict()
+    for table, offset in (("target_label.weight", 0), ("aux_label.weight", 1)):
+        row = state[table][known.index(ANY) + offset]
+        state[table] = torch.cat([state[table], row.expand(len(new), -1)])
+    wider = Network(attrs.evolve(network.architecture, contrasts=known + new))
+    wider.load_state_dict(state)
+    return wider
+
+
+@attrs.frozen
+class PriorTrainer:
+    """Trains the flow prior, then a copy of it through the sampler. A stage of 0 steps is skipped."""
+
+    start: str | None = None
+    """Weights to fine-tune: "shipped", a folder or a Hugging Face repository id."""
+    widths: tuple[int, int, int] = Architecture().widths
+    """The channels of a new network."""
+    contrasts: dict[str, float] = attrs.field(factory=lambda: {"t1": 1.0, "t2": 1.0, "flair": 1.0})
+    """The contrasts to train on, and how often each is the target."""
+    aux_weights: dict[str, float] = attrs.field(factory=dict)
+    """How often each contrast is the aux, relative to 1."""
+    folder_weights: tuple[float, ...] = ()
+    """How often a scan of each dataset is drawn, relative to 1."""
+    exclude: tuple[str, ...] = ()
+    """Subjects to leave out, as in "sub-01"."""
+    variation: Variation = attrs.field(factory=Variation)
+    flow: FlowStage = attrs.field(factory=FlowStage)
+    unrolled: UnrolledStage = attrs.field(factory=UnrolledStage)
+
+    def _initial(self, stage: Stage, job: TrainingJob) -> Network:
+        contrasts = tuple(self.contrasts)
+        if self.start is not None:
+            return _with_contrasts(load_network(weights_file(self.start, stage), stage), contrasts)
+        flow_weights = weights_file(str(job.output), "flow")
+        if stage == "unrolled" and flow_weights.exists():
+            return load_network(flow_weights, "flow")
+        with torch.random.fork_rng([]):  # layers draw their first weights from the global one
+            torch.manual_seed(job.seed)
+            return Network(Architecture(self.widths, (ANY, *contrasts)))
+
+    def train(self, job: TrainingJob) -> dict[str, float]:
+        if self.unrolled.schedule.steps and not self.unrolled.tasks:
+            raise MpflowError("trainer.unrolled.tasks is empty; extend the recipe 'train-prior'")
+        scans = load_scans(job.folders, list(self.contrasts), self.exclude, job.progress)
+        job.output.mkdir(parents=True, exist_ok=True)
+        stages: list[tuple[Stage, FlowStage | UnrolledStage, Variation]] = [
+            ("flow", self.flow, attrs.evolve(self.variation, no_aux=self.flow.no_aux)),
+            ("unrolled", self.unrolled, self.variation),
+        ]
+        figures = {}
+        for name, stage, variation in stages:
+            if not stage.schedule.steps:
+                continue
+            source = CropSource(scans, variation, self.contrasts, self.aux_weights, self.folder_weights)
+            network = self._initial(name, job)
+            loss = partial(stage.loss, network, source)
+            figures[f"{name} loss"] = fit(network, loss, stage.schedule, job, name)
+            if is_leader():
+                save_network(job.output, name, network)
+            if torch.distributed.is_initialized():
+                torch.distributed.barrier()  # the next stage starts from this file
+        return figures

@@ -1,0 +1,32 @@
+"""Undersampled Cartesian k-space."""
+
+import attrs
+import torch
+from attrs.validators import and_, ge, le
+
+from mpflow.protocols import ForwardOperator
+from mpflow.scans.types import Shape
+from mpflow_operators.masks import Pattern, sampling_mask
+from mpflow_operators.multi_coil import MultiCoil, ring_of_coils
+from mpflow_operators.single_coil import SingleCoil
+
+
+@attrs.frozen
+class Cartesian:
+    """Cartesian k-space of each slice. A scan brings its own mask and coils."""
+
+    mask: Pattern = "random"
+    """To simulate: whole columns at random or evenly spaced, or single points."""
+    acceleration: float = attrs.field(default=4.0, validator=ge(1))
+    """To simulate: one in this many samples is kept."""
+    centre: float | None = attrs.field(default=None, validator=attrs.validators.optional(and_(ge(0), le(1))))
+    """To simulate: the fully sampled share of the columns. By default fastMRI's, 8% at 4×."""
+    coils: int = attrs.field(default=1, validator=and_(ge(1), le(128)))
+    """To simulate: one coil sees a real image; several see it with a smooth phase."""
+
+    def build(self, shape: Shape, generator: torch.Generator) -> ForwardOperator:
+        centre = 0.32 / self.acceleration if self.centre is None else self.centre
+        mask = sampling_mask(shape[:2], self.mask, self.acceleration, centre, generator)[..., None]
+        if self.coils == 1:
+            return SingleCoil(mask)
+        return MultiCoil(mask, ring_of_coils(shape[:2], self.coils, generator))

@@ -1,0 +1,47 @@
+"""Slice profiles, as matrices from a fine axis to a coarse one over the same field of view."""
+
+from typing import Literal
+
+import numpy as np
+
+Profile = Literal["gaussian", "box", "sinc"]
+
+
+def _offsets(fine: int, coarse: int) -> np.ndarray:
+    """From the centre of each coarse voxel to that of each fine one, in fine voxels."""
+    centres = (np.arange(coarse) + 0.5) * fine / coarse - 0.5
+    return np.arange(fine) - centres[:, None]
+
+
+def profile_matrix(fine: int, coarse: int, profile: Profile, width: float = 1.0) -> np.ndarray:
+    """Rows that sum to 1. `width` is the slice thickness over the slice spacing.
+
+    It is a Gaussian's FWHM and a box's length. "sinc" is truncated k-space, which has no width.
+    """
+    offsets, thickness = _offsets(fine, coarse), width * fine / coarse
+    if profile == "gaussian":
+        squares = offsets**2 - (offsets**2).min(1, keepdims=True)  # no row underflows to zero
+        rows = np.exp(-4 * np.log(2) * squares / thickness**2)
+        rows[rows < 1e-9] = 0  # denormal floats are slow
+    elif profile == "box":
+        edges = np.clip([offsets - 0.5, offsets + 0.5], -thickness / 2, thickness / 2)
+        rows = edges[1] - edges[0]
+    else:
+        # The Dirichlet kernel. An even count's Nyquist term is shared between its two signs.
+        angle = np.pi * np.where(offsets == 0, 1e-9, offsets) / fine
+        rows = np.sin(coarse * angle) / (np.sin(angle) if coarse % 2 else np.tan(angle))
+    return rows / rows.sum(1, keepdims=True)
+
+
+def spline_matrix(fine: int, coarse: int) -> np.ndarray:
+    """Cubic spline interpolation from the coarse axis to the fine one, mirrored at the ends."""
+    # Each sample's B-spline, summed over the mirror images that reach into the field of view.
+    def basis(positions: np.ndarray) -> np.ndarray:
+        knots = np.arange(-2, coarse + 2)
+        distance = np.abs(positions[:, None] - knots)
+        values = (2 - distance).clip(0) ** 3 - 4 * (1 - distance).clip(0) ** 3
+        return values @ np.eye(coarse)[np.pad(np.arange(coarse), 2, "symmetric")]
+
+    positions = (np.arange(fine) + 0.5) * coarse / fine - 0.5
+    matrix = np.linalg.solve(basis(np.arange(coarse)).T, basis(positions).T).T
+    return np.where(np.abs(matrix) < 1e-9, 0, matrix)

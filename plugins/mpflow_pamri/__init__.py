@@ -1,0 +1,3 @@
+"""To be filled."""
+
+MPFLOW_API = 1

@@ -1,0 +1,37 @@
+"""The fast sampler: denoise, then take an exact data step."""
+
+import attrs
+from attrs.validators import and_, ge, gt, le
+from torch import Generator, Tensor
+
+from mpflow.numerics.operators import white_noise
+from mpflow.protocols import Posterior, State
+
+
+@attrs.frozen
+class Proximal:
+    """A few steps at falling noise levels, with no gradient through the network."""
+
+    steps: int = attrs.field(default=4, validator=ge(1))
+    level: float = attrs.field(default=0.2, validator=gt(0))
+    """The first step's noise level s = (1 − t) / t."""
+    decay: float = attrs.field(default=0.75, validator=and_(gt(0), le(1)))
+    """Each level over the one before."""
+    stiffness: float = attrs.field(default=1.0, validator=gt(0))
+    """k in the data step, argmin ‖A x − y‖² + k·(σ/s)²·‖x − d‖²."""
+    renoise: float = attrs.field(default=0.0, validator=ge(0))
+    """Fresh noise before each step, as a share of the level: 1 for flow-stage weights."""
+
+    def start(self, posterior: Posterior, seed: Tensor) -> State:
+        x = posterior.first + self.renoise * self.level * seed
+        return State(x, posterior.first)
+
+    def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
+        level = self.level * self.decay**state.step
+        estimate = posterior.denoise(state.x, level, state.carry)
+        spread = level if estimate.spread is None else estimate.spread
+        weight = self.stiffness * (posterior.noise / spread) ** 2
+        x = image = posterior.prox(estimate.image, posterior.measurement, weight)
+        if self.renoise:
+            x = image + self.renoise * level * self.decay * white_noise(image, generator)
+        return State(x, image, state.step + 1, estimate)
