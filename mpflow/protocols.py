@@ -67,11 +67,12 @@ class Measured:
     measurement: Tensor
     noise: float  # standard deviation of each real number measured
     scale: float  # the intensity of bright tissue in x
-    shape: Shape  # of the result: x, cropped about its centre if x is larger
+    shape: Shape  # of the result
     affine: np.ndarray | None  # of the result, where the scan has a position
     findings: Mapping[str, Any] = attrs.field(factory=dict)  # printed, and kept as JSON
     extras: Mapping[str, np.ndarray] = attrs.field(factory=dict)  # for Python callers: coil maps
     phase: Tensor | None = None  # of unit size; what the operator multiplies x by, if anything
+    full_shape: Shape | None = None  # of x, where the result is only its central part
 
 
 class Acquisition(Protocol):
@@ -129,7 +130,7 @@ class Estimate:
     """A denoiser's answer."""
 
     image: Tensor
-    spread: Tensor | float | None = None  # how far the data may move it, if the prior has a view
+    spread: Tensor | float | None = None  # one number: how far the data may move it, if known
     features: Any = None  # handed back to the denoiser at the next step
 
 
@@ -186,7 +187,8 @@ class State:
 
 
 class Sampler(Protocol):
-    """Its class may set `uses_prior = False` or `uses_guidance = False`."""
+    """It may set `uses_prior = False` or `uses_guidance = False`, and `whole_volume = True` to
+    be given all slices at once. It runs under `torch.no_grad()`."""
 
     @property
     def steps(self) -> int: ...

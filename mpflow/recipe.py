@@ -53,6 +53,10 @@ class Recipe:
         return from_table(_merge(to_table(self) | {"when": {}}, self.when[name]))
 
 
+RecipeSource = str | Path | Recipe
+Settings = Iterable[str] | Mapping[str, Any]
+
+
 def _exact(value: Any, wanted: type) -> Any:
     """cattrs would turn "no" into True and 2.5 into 2."""
     if wanted is float and type(value) is int:
@@ -66,8 +70,10 @@ def _exact(value: Any, wanted: type) -> Any:
 _converter = cattrs.Converter(forbid_extra_keys=True)
 for _type in (bool, int, float, str):
     _converter.register_structure_hook(_type, _exact)
-for _protocol in (Acquisition, Prior, AuxGuidance, Sampler, Seeder, Trainer):
-    _converter.register_structure_hook_func(_protocol.__eq__, lambda built, _: built)  # type: ignore[arg-type]
+_converter.register_structure_hook_func(  # `component` has built these already
+    lambda wanted: wanted in (Acquisition, Prior, AuxGuidance, Sampler, Seeder, Trainer),
+    lambda built, _: built,
+)
 
 
 def _describe(error: BaseException, _: type | None) -> str:
@@ -184,7 +190,7 @@ def _read(source: str | Path, seen: tuple[Path, ...] = ()) -> Table:
 
 
 def load_recipe(
-    source: str | Path | Recipe = "default", settings: Iterable[str] | Mapping[str, Any] = ()
+    source: RecipeSource = "default", settings: Settings = ()
 ) -> Recipe:
     """A recipe by name, from a TOML file or from a run's sidecar, changed by `settings`.
 

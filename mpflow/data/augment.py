@@ -19,7 +19,7 @@ def resize(stack: Tensor, shape: tuple[int, ...]) -> Tensor:
 def shade(stack: Tensor, rng: np.random.Generator) -> Tensor:
     """Another scanner: a gamma, a bias field, and an error in the estimated scale."""
     rows, cols = _grid(stack)
-    gamma, scale, down, across = rng.normal(0, [0.1, 0.13, 1e-3, 1e-3])
+    gamma, scale, down, across = rng.normal([0, 0.05, 0, 0], [0.1, 0.15, 1e-3, 1e-3])
     return stack ** np.exp(gamma) * torch.exp(scale + down * rows + across * cols)
 
 
@@ -50,11 +50,6 @@ def thicken(stack: Tensor, rng: np.random.Generator) -> Tensor:
     coarse, axis = list(stack.shape[1:]), int(rng.random() < 0.8)
     coarse[axis] = max(round(coarse[axis] / rng.uniform(2, 5.5)), 1)
     return resize(resize(stack, tuple(coarse)), stack.shape[1:])
-
-
-def add_rician_noise(stack: Tensor, noise: float, generator: torch.Generator) -> Tensor:
-    real, imaginary = noise * torch.randn(2, *stack.shape, generator=generator, device=stack.device)
-    return torch.hypot(stack + real, imaginary)
 
 
 def partial_coverage(stack: Tensor, rng: np.random.Generator) -> Tensor:

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from mpflow.data import augment
 from mpflow.data.heads import TrainingScan
+from mpflow.numerics.operators import add_rician_noise
 from mpflow.protocols import NEIGHBOURS
 from mpflow.scans.contrasts import ANY
 
@@ -160,7 +161,7 @@ class CropSource:
             aux = augment.shift(aux, rng, 0.4)
         if happens(vary.noisy_aux):
             noise = torch.Generator().manual_seed(int(rng.integers(2**62)))
-            aux = augment.add_rician_noise(aux, rng.uniform(0, 0.05), noise)
+            aux = add_rician_noise(aux, rng.uniform(0, 0.05), noise)
         if happens(vary.thick_aux):
             aux = augment.thicken(aux, rng)
         coverage = augment.partial_coverage(aux, rng) if happens(vary.partial_aux) else None

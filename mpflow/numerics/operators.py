@@ -17,9 +17,19 @@ def white_noise(like: Tensor, generator: Generator) -> Tensor:
     return noise * 2**0.5 if like.is_complex() else noise
 
 
-def measure(operator: ForwardOperator, x: Tensor, noise: float, generator: Generator) -> Tensor:
+def add_rician_noise(image: Tensor, noise: float, generator: Generator) -> Tensor:
+    """The noise of a magnitude image."""
+    real, imaginary = (noise * white_noise(image, generator) for _ in range(2))
+    return torch.hypot(image + real, imaginary)
+
+
+def measure(
+    operator: ForwardOperator, x: Tensor, noise: float, generator: Generator, rician: bool = False
+) -> Tensor:
     """y = A x + noise (Eq. 1), with no noise where nothing is measured."""
     clean = operator.forward(x)
+    if rician and not clean.is_complex():
+        return add_rician_noise(clean, noise, generator)
     return clean + noise * white_noise(clean, generator) * getattr(operator, "sampled", 1)
 
 
@@ -48,9 +58,12 @@ def interpolate(operator: ForwardOperator, y: Tensor) -> Tensor:
     return back / gain(operator, back)
 
 
-def linear_estimate(operator: ForwardOperator, y: Tensor, noise: float, gain: float) -> Tensor:
+def linear_estimate(
+    operator: ForwardOperator, y: Tensor, noise: float, gain: float, start: Tensor | None = None
+) -> Tensor:
     """The interpolation after one data step: as sharp as the noise allows without a prior."""
-    return prox(operator, interpolate(operator, y), y, gain * (noise / _FIRST_SPREAD) ** 2)
+    start = interpolate(operator, y) if start is None else start
+    return prox(operator, start, y, gain * (noise / _FIRST_SPREAD) ** 2)
 
 
 def adjoint_error(operator: ForwardOperator, like: Tensor, generator: Generator) -> float:

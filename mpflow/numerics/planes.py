@@ -25,6 +25,10 @@ class Plane:
         upright = slices.flip(self.mirrored) if self.mirrored else slices
         return upright.movedim((0, 1, 2), self.order)
 
+    def add(self, volume: Tensor, span: slice, slices: Tensor) -> None:
+        """Add slices to their place in a volume."""
+        volume.narrow(self.order[0], span.start, len(slices)).add_(self.volume(slices))
+
 
 def choose_planes(operator: ForwardOperator, shape: tuple[int, ...]) -> list[Plane]:
     """The views that a prior may work in, best first.

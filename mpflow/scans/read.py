@@ -8,8 +8,10 @@ import numpy as np
 from mpflow.scans.contrasts import contrast_of
 from mpflow.scans.types import Image, Scan
 
+Source = str | Path | nib.spatialimages.SpatialImage | np.ndarray
 
-def read_image(source: object) -> Image:
+
+def read_image(source: Source) -> Image:
     path = Path(source)
     image = nib.squeeze_image(nib.load(path))
     data = np.nan_to_num(image.get_fdata(dtype=np.float32))

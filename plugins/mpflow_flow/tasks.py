@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from mpflow.data.augment import add_rician_noise
 from mpflow.data.crops import Crops
 from mpflow.numerics.operators import NOISE_FLOOR, gain, linear_estimate, measure
 from mpflow.numerics.planes import Plane, SliceOperator
@@ -62,9 +61,7 @@ def measure_crops(
     """The middle slices' measurement, and their context as a reconstruction would have it."""
     true, assumed = operators
     truth, count = crops.target.flatten(0, 1), len(crops.target)
-    y = measure(true, truth, noise, generator)
-    if not y.is_complex() and rng.random() < 0.5:  # a magnitude image
-        y = add_rician_noise(true.forward(truth), noise, generator)
+    y = measure(true, truth, noise, generator, rician=rng.random() < 0.5)
     told = max(noise * float(np.exp(rng.normal(0, 0.2))), NOISE_FLOOR)  # estimates err
     strength = gain(assumed, truth[:1])
 

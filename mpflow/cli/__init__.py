@@ -1,0 +1,28 @@
+"""The command line: flags to a recipe to a job. Commands import torch only once they run."""
+
+import sys
+from importlib.metadata import version
+
+from cyclopts import App
+
+from mpflow.cli import demo, listing, reconstruct, simulate, train
+from mpflow.errors import MpflowError
+
+app = App(
+    name="mpflow",
+    help="Sharp brain MRI from a coarse or undersampled scan, guided by a second contrast.",
+    version=lambda: version("mpflow-mri"),
+)
+app.command(reconstruct.reconstruct)
+app.command(demo.demo)
+app.command(simulate.simulate)
+app.command(train.train)
+app.command(listing.plugins)
+app.command(listing.recipes)
+
+
+def main() -> None:
+    try:
+        app()
+    except MpflowError as error:
+        sys.exit(f"mpflow: {error}")

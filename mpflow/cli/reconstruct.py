@@ -1,0 +1,68 @@
+"""`mpflow reconstruct`."""
+
+from pathlib import Path
+
+import mpflow
+from mpflow.cli.console import describe, progress_bar
+from mpflow.cli.options import Changes, Device, Output, RecipeName, Seed, Threads
+from mpflow.threads import limit_threads
+
+
+def reconstruct(
+    scan: Path,
+    /,
+    *,
+    output: Output,
+    aux: Path | None = None,
+    contrast: str | None = None,
+    aux_contrast: str | None = None,
+    recipe: RecipeName = None,
+    changes: Changes = (),
+    seed: Seed = None,
+    samples: int | None = None,
+    layout: str | None = None,
+    device: Device = None,
+    threads: Threads = None,
+) -> None:
+    """Make a sharp image from a thick-slice, coarse or undersampled scan.
+
+    Parameters
+    ----------
+    scan
+        An image (NIfTI, MGZ, a DICOM folder) or k-space (fastMRI, ISMRMRD, .cfl, .npy).
+    output
+        The result, a .nii.gz or .nii file.
+    aux
+        A sharp image of the same head in another contrast, on any grid.
+    contrast
+        The scan's contrast: t1, t2, flair or any. By default from a BIDS file name, or else any.
+    aux_contrast
+        The aux's contrast, likewise.
+    samples
+        Average this many posterior draws, and write their standard deviation as OUT_std.nii.gz.
+    layout
+        The axes of a .npy file, such as coils,rows,cols.
+    """
+    limit_threads(threads)
+    with progress_bar() as progress:
+        result = mpflow.reconstruct(
+            scan,
+            aux,
+            output,
+            contrast=contrast,
+            aux_contrast=aux_contrast,
+            recipe=recipe,
+            settings=changes,
+            seed=seed,
+            samples=samples,
+            layout=layout,
+            device=device,
+            progress=progress,
+        )
+    plain = {key: value for key, value in result.inferred.items() if key != "registration"}
+    print(f"scan:   {describe(plain)}")
+    if "registration" in result.inferred:
+        found = result.inferred["registration"]
+        print(f"aux:    {describe({key: found[key] for key in found if key != 'transform'})}")
+    size = " x ".join(map(str, result.data.shape))
+    print(f"result: {output}, {size} voxels, misfit {result.misfit:.2f} times the noise")

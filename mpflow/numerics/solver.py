@@ -1,0 +1,91 @@
+"""Solving a problem: each view, each slab, each draw."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Generator, Tensor
+
+from mpflow.errors import MpflowError
+from mpflow.numerics.device import batch_pixels
+from mpflow.numerics.phase import PhasedDenoiser, phased_guidance, smooth_phase
+from mpflow.numerics.planes import Plane, choose_planes
+from mpflow.numerics.problem import Method, Problem
+from mpflow.numerics.sampling import sample
+from mpflow.numerics.slabs import Slab, slabs
+from mpflow.numerics.tiles import TiledDenoiser, TiledGuidance, context_of, find_tiles
+from mpflow.protocols import Context, Denoiser, Estimate, GuidanceLoss, Posterior, Progress, silent
+
+
+def _no_prior(noisy: Tensor, level: float, previous: Estimate | None = None) -> Estimate:
+    raise MpflowError('this sampler needs a prior, as in --set prior=flow')
+
+
+def posterior_of(slab: Slab, context: Context, method: Method) -> Posterior | None:
+    """The method's prior and guidance, bound to a slab. None where it holds no signal."""
+    tiles = find_tiles(slab.interpolated, context.noise, batch_pixels(slab.first.device))
+    if not tiles:
+        return None
+    contexts = [context_of(context, tile) for tile in tiles]
+    denoise: Denoiser = _no_prior
+    guidance: GuidanceLoss | None = None
+    if method.prior is not None and getattr(method.sampler, "uses_prior", True):
+        denoise = TiledDenoiser(tiles, [method.prior.bind(c) for c in contexts])
+    if method.guidance is not None and context.coverage.any():
+        guidance = TiledGuidance(tiles, [method.guidance.bind(c) for c in contexts])
+    if slab.first.is_complex():
+        denoise = PhasedDenoiser(denoise, smooth_phase(slab.first))
+        guidance = guidance and phased_guidance(guidance)
+    view = slab.operator
+    known = slab.measurement, slab.interpolated, slab.first, context
+    return Posterior(view, *known, denoise, guidance, view.prox, view.energy)
+
+
+def _moments(draws: Iterator[Tensor]) -> tuple[Tensor, Tensor | float]:
+    """The mean and the variance, in one pass (Welford 1962)."""
+    mean, count = next(draws), 1
+    squares: Tensor | float = 0.0
+    for count, draw in enumerate(draws, 2):
+        change = draw - mean
+        mean = mean + change / count
+        squares = squares + change.abs() ** 2 * (1 - 1 / count)
+    return mean, squares / max(count - 1, 1)
+
+
+def _solve_view(
+    problem: Problem, method: Method, plane: Plane, generator: Generator
+) -> Iterator[tuple[slice, Tensor, Tensor | float]]:
+    whole = getattr(method.sampler, "whole_volume", False)
+    for slab, context in slabs(problem, plane, 2**62 if whole else batch_pixels(generator.device)):
+        posterior = posterior_of(slab, context, method)
+        if posterior is None:
+            yield slab.span, slab.interpolated, 0.0
+            continue
+        runs = (sample(method.sampler, posterior, generator, method.seeder) for _ in range(method.samples))
+        yield slab.span, *_moments(run.image for run in runs)
+
+
+@torch.no_grad()
+def solve(
+    problem: Problem, method: Method, generator: Generator, progress: Progress = silent
+) -> tuple[Tensor, Tensor | None]:
+    """The mean volume and, with more than one sample, the standard deviation of a draw.
+
+    A sampler that needs gradients turns them on itself.
+    """
+    planes = choose_planes(problem.operator, problem.shape)[: method.views]
+    total, done = sum(problem.shape[plane.order[0]] for plane in planes), 0
+    mean, variance = None, None
+    if method.samples > 1:
+        variance = torch.zeros(problem.shape, device=generator.device)
+    for plane in planes:
+        for span, image, spread in _solve_view(problem, method, plane, generator):
+            if mean is None:  # real or complex, and with each slice in one piece
+                mean = image.new_zeros([problem.shape[a] for a in plane.order])
+                mean = mean.movedim((0, 1, 2), plane.order)
+            plane.add(mean, span, image / len(planes))
+            if variance is not None and isinstance(spread, Tensor):
+                plane.add(variance, span, spread / len(planes))
+            done += len(image)
+            progress("reconstructing", done, total)
+    assert mean is not None
+    return mean, None if variance is None else variance.sqrt_()

@@ -1,0 +1,1 @@
+"""The jobs that users run, from Python or through the command line."""

@@ -1,0 +1,56 @@
+"""Finding the operator that explains a scan."""
+
+import attrs
+import torch
+
+from mpflow.errors import MpflowError
+from mpflow.numerics.operators import interpolate, require_adjoint
+from mpflow.protocols import Acquisition, Measured, ScanAcquisition
+from mpflow.recipe import Recipe
+from mpflow.registry import registry
+from mpflow.scans.intensity import intensity_scale
+from mpflow.scans.noise import image_noise
+from mpflow.scans.types import Image, Scan
+
+
+def choose_operator(scan: Scan, recipe: Recipe) -> tuple[str, Acquisition]:
+    """The recipe's operator, or else the one registered operator that recognises the scan."""
+    if recipe.operator is not None:
+        return registry().name_of("operator", type(recipe.operator)), recipe.operator
+    able = [e.target for e in registry().of_kind("operator") if issubclass(e.target, ScanAcquisition)]
+    found = {registry().name_of("operator", kind): kind() for kind in able if kind().recognises(scan)}
+    if len(found) != 1:
+        cause = f"the operators {' and '.join(found)} each recognise" if found else "no operator recognises"
+        raise MpflowError(f"{scan.source}: {cause} it; name one, as in --set operator=NAME")
+    return found.popitem()
+
+
+def _on_its_own_grid(scan: Scan, name: str, settings: Acquisition, generator: torch.Generator) -> Measured:
+    if not isinstance(scan, Image):
+        raise MpflowError(f"{scan.source}: the operator '{name}' takes an image, not k-space")
+    rows, cols, slices = scan.data.shape
+    operator = settings.build((rows, cols, slices), generator)
+    y = torch.from_numpy(scan.data).to(generator.device)
+    if (made := operator.forward(y).shape) != y.shape:
+        raise MpflowError(
+            f"{scan.source}: the operator '{name}' turns {tuple(y.shape)} into {tuple(made)}, "
+            "so it needs an `explain` method to reconstruct a scan"
+        )
+    scale = intensity_scale(interpolate(operator, y).cpu().numpy())
+    return Measured(operator, y, image_noise(scan.data), scale, (rows, cols, slices), scan.affine)
+
+
+def explain(
+    scan: Scan, name: str, settings: Acquisition, recipe: Recipe, generator: torch.Generator
+) -> Measured:
+    """The scan as y = A x + noise. What the recipe states wins over what is estimated."""
+    if isinstance(settings, ScanAcquisition):
+        measured = settings.explain(scan, generator.device)
+    else:
+        measured = _on_its_own_grid(scan, name, settings, generator)
+    require_adjoint(measured.operator, measured.measurement, name)
+    noise = measured.noise if recipe.noise is None else recipe.noise
+    measured = attrs.evolve(measured, noise=noise, scale=recipe.scale or measured.scale)
+    if not measured.scale > 0:
+        raise MpflowError(f"{scan.source}: it holds no signal")
+    return measured

@@ -1,0 +1,25 @@
+"""What is needed to repeat a run."""
+
+import hashlib
+from importlib.metadata import version
+from typing import Any
+
+import attrs
+
+from mpflow.recipe import Recipe, to_table
+from mpflow.registry import registry
+
+FORMAT = 1
+
+
+def provenance(recipe: Recipe) -> dict[str, Any]:
+    """The recipe, versions, and the hash of each file that a component lists in `files()`."""
+    parts = attrs.astuple(recipe, recurse=False)
+    files = [path for part in parts if hasattr(part, "files") for path in part.files()]
+    plugins = {e.distribution for e in registry().entries if e.target in map(type, parts)}
+    return {
+        "format": FORMAT,
+        "recipe": to_table(recipe),
+        "versions": {name: version(name) for name in sorted({"mpflow-mri", "torch", *plugins})},
+        "sha256": {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files},
+    }

@@ -1,0 +1,35 @@
+"""Running a trainer."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+
+from mpflow.errors import MpflowError
+from mpflow.numerics.device import choose_device
+from mpflow.protocols import Progress, TrainingJob, silent
+from mpflow.recipe import RecipeSource, Settings, load_recipe
+from mpflow.registry import registry
+
+
+def train(
+    trainer: str,
+    folders: str | Path | Sequence[str | Path],
+    output: str | Path,
+    *,
+    recipe: RecipeSource | None = None,
+    settings: Settings = (),
+    device: str | torch.device | None = None,
+    progress: Progress = silent,
+) -> Mapping[str, float]:
+    """Train on BIDS folders, going on from any checkpoints in `output`. Returns its figures.
+
+    The recipe is `train-<trainer>` unless another is given.
+    """
+    kind = registry().find("trainer", trainer)
+    chosen = load_recipe(recipe or f"train-{trainer}", settings)
+    if chosen.trainer is None or type(chosen.trainer) is not kind:
+        raise MpflowError(f"the recipe '{recipe}' does not set up the trainer '{trainer}'")
+    datasets = tuple(map(Path, [folders] if isinstance(folders, str | Path) else folders))
+    job = TrainingJob(datasets, Path(output), choose_device(device), chosen.seed, progress)
+    return chosen.trainer.train(job)
