@@ -189,9 +189,7 @@ def _read(source: str | Path, seen: tuple[Path, ...] = ()) -> Table:
     return _override(_read(parent, (*seen, path.resolve())), table)
 
 
-def load_recipe(
-    source: RecipeSource = "default", settings: Settings = ()
-) -> Recipe:
+def load_recipe(source: RecipeSource = "default", settings: Settings = ()) -> Recipe:
     """A recipe by name, from a TOML file or from a run's sidecar, changed by `settings`.
 
     `settings` are `key=value` texts, or a nested mapping shaped like the recipe.

@@ -18,7 +18,9 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     console = Console(stderr=True, markup=False)
     columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn()
     counts = bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
-    with bars.Progress(*columns, *counts, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with bars.Progress(
+        *columns, *counts, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
         task, logged = bar.add_task("", total=None), time.monotonic()
 
         def update(what: str, done: int, total: int) -> None:

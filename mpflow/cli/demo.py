@@ -8,7 +8,9 @@ from mpflow.cli.options import Device, Output, Threads
 from mpflow.threads import limit_threads
 
 
-def demo(*, output: Output = Path("mpflow-demo"), device: Device = None, threads: Threads = None) -> None:
+def demo(
+    *, output: Output = Path("mpflow-demo"), device: Device = None, threads: Threads = None
+) -> None:
     """Degrade a head phantom and reconstruct it, with and without a guide.
 
     Parameters

@@ -16,7 +16,10 @@ def plugins() -> None:
     entries = [entry for kind in KINDS for entry in registry().of_kind(kind)]
     print_table(
         ["kind", "name", "distribution", "what it is"],
-        ([e.kind, e.name, e.distribution, (getdoc(e.target) or "").partition("\n")[0]] for e in entries),
+        (
+            [e.kind, e.name, e.distribution, (getdoc(e.target) or "").partition("\n")[0]]
+            for e in entries
+        ),
     )
     for fault in registry().faults:
         print(f"mpflow: {fault}", file=sys.stderr)

@@ -14,7 +14,9 @@ Changes = Annotated[
     Parameter(name="--set", negative=(), help="Change the recipe, as key=value. May be repeated."),
 ]
 Seed = Annotated[int | None, Parameter(help="Seeds all randomness.")]
-Device = Annotated[str | None, Parameter(help="cpu, cuda or cuda:N. By default CUDA, if there is one.")]
+Device = Annotated[
+    str | None, Parameter(help="cpu, cuda or cuda:N. By default CUDA, if there is one.")
+]
 Threads = Annotated[
     int | None,
     Parameter(

@@ -33,6 +33,12 @@ def train(
     limit_threads(threads)
     with progress_bar() as progress:
         figures = mpflow.train(
-            trainer, folders, output, recipe=recipe, settings=changes, device=device, progress=progress
+            trainer,
+            folders,
+            output,
+            recipe=recipe,
+            settings=changes,
+            device=device,
+            progress=progress,
         )
     print_table(["figure", "value"], figures.items())

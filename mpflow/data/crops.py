@@ -87,7 +87,9 @@ class CropSource:
         weights = np.array(
             [
                 # A scan that is sharp in three planes has more to teach.
-                (target_weights or {}).get(s.contrast, 1) * by_folder.get(s.folder, 1) * len(s.normals) ** 0.6
+                (target_weights or {}).get(s.contrast, 1)
+                * by_folder.get(s.folder, 1)
+                * len(s.normals) ** 0.6
                 for s in scans
             ]
         )
@@ -96,7 +98,9 @@ class CropSource:
     def draw(self, count: int, shape: tuple[int, int], generator: Generator) -> Crops:
         rng = numpy_rng(generator)
         chosen = rng.choice(len(self.scans), count, p=self.chances)
-        *tensors, contrasts = zip(*(self._one(self.scans[i], shape, rng) for i in chosen), strict=True)
+        *tensors, contrasts = zip(
+            *(self._one(self.scans[i], shape, rng) for i in chosen), strict=True
+        )
         target, aux, coverage, sources = (torch.stack(t).to(generator.device) for t in tensors)
         return Crops(target, aux, coverage, sources, list(contrasts))
 

@@ -52,7 +52,11 @@ def _stacks(layers: Tensor, own: slice) -> list[Tensor]:
     places = [torch.arange(own.start, own.stop, device=layers.device)]
     for _ in range(NEIGHBOURS):
         below, above = (places[0] - 1).clamp(min=0), (places[-1] + 1).clamp(max=len(usable) - 1)
-        places = [below.where(usable[below], places[0]), *places, above.where(usable[above], places[-1])]
+        places = [
+            below.where(usable[below], places[0]),
+            *places,
+            above.where(usable[above], places[-1]),
+        ]
     index = torch.stack(places, 1)
     first, aux, seen = (layer[index] for layer in layers[:3])
     if not layers[3].all():

@@ -17,7 +17,7 @@ from mpflow.protocols import Context, Denoiser, Estimate, GuidanceLoss, Posterio
 
 
 def _no_prior(noisy: Tensor, level: float, previous: Estimate | None = None) -> Estimate:
-    raise MpflowError('this sampler needs a prior, as in --set prior=flow')
+    raise MpflowError("this sampler needs a prior, as in --set prior=flow")
 
 
 def posterior_of(slab: Slab, context: Context, method: Method) -> Posterior | None:
@@ -60,7 +60,10 @@ def _solve_view(
         if posterior is None:
             yield slab.span, slab.interpolated, 0.0
             continue
-        runs = (sample(method.sampler, posterior, generator, method.seeder) for _ in range(method.samples))
+        runs = (
+            sample(method.sampler, posterior, generator, method.seeder)
+            for _ in range(method.samples)
+        )
         yield slab.span, *_moments(run.image for run in runs)
 
 

@@ -12,7 +12,9 @@ from mpflow.scans.types import Image, Scan
 
 def central(shape: tuple[int, ...], part: tuple[int, ...]) -> tuple[slice, ...]:
     """The part of a volume that the result keeps. Index n // 2 stays the centre."""
-    return tuple(slice(n // 2 - m // 2, n // 2 - m // 2 + m) for n, m in zip(shape, part, strict=True))
+    return tuple(
+        slice(n // 2 - m // 2, n // 2 - m // 2 + m) for n, m in zip(shape, part, strict=True)
+    )
 
 
 def place_aux(

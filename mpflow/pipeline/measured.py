@@ -17,15 +17,25 @@ def choose_operator(scan: Scan, recipe: Recipe) -> tuple[str, Acquisition]:
     """The recipe's operator, or else the one registered operator that recognises the scan."""
     if recipe.operator is not None:
         return registry().name_of("operator", type(recipe.operator)), recipe.operator
-    able = [e.target for e in registry().of_kind("operator") if issubclass(e.target, ScanAcquisition)]
-    found = {registry().name_of("operator", kind): kind() for kind in able if kind().recognises(scan)}
+    able = [
+        e.target for e in registry().of_kind("operator") if issubclass(e.target, ScanAcquisition)
+    ]
+    found = {
+        registry().name_of("operator", kind): kind() for kind in able if kind().recognises(scan)
+    }
     if len(found) != 1:
-        cause = f"the operators {' and '.join(found)} each recognise" if found else "no operator recognises"
+        cause = (
+            f"the operators {' and '.join(found)} each recognise"
+            if found
+            else "no operator recognises"
+        )
         raise MpflowError(f"{scan.source}: {cause} it; name one, as in --set operator=NAME")
     return found.popitem()
 
 
-def _on_its_own_grid(scan: Scan, name: str, settings: Acquisition, generator: torch.Generator) -> Measured:
+def _on_its_own_grid(
+    scan: Scan, name: str, settings: Acquisition, generator: torch.Generator
+) -> Measured:
     if not isinstance(scan, Image):
         raise MpflowError(f"{scan.source}: the operator '{name}' takes an image, not k-space")
     rows, cols, slices = scan.data.shape

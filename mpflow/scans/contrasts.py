@@ -8,7 +8,9 @@ _SUFFIXES = {"T1w": "t1", "T2w": "t2", "FLAIR": "flair", "PDw": "pd", "T2starw":
 
 def contrast_name(text: str) -> str:
     """ "T2w", "T2" and "t2" are one contrast."""
-    return {suffix.lower(): name for suffix, name in _SUFFIXES.items()}.get(text.lower(), text.lower())
+    return {suffix.lower(): name for suffix, name in _SUFFIXES.items()}.get(
+        text.lower(), text.lower()
+    )
 
 
 def bids_suffix(path: Path) -> str:

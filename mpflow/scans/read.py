@@ -18,5 +18,7 @@ def read_image(source: Source) -> Image:
     return Image(data, image.affine, str(path), contrast_of(path))
 
 
-def read_scan(source: object, layout: str | None = None, aux_shape: tuple[int, ...] | None = None) -> Scan:
+def read_scan(
+    source: object, layout: str | None = None, aux_shape: tuple[int, ...] | None = None
+) -> Scan:
     return read_image(source)

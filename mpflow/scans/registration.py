@@ -35,19 +35,30 @@ def align(
     if aux.data.shape == shape and np.allclose(aux.affine, affine, atol=1e-3):
         return Aligned(aux.data, np.ones(shape, bool), {})
     fixed, moving = _itk(scan.data, scan.affine), _itk(aux.data, aux.affine)
-    motion = sitk.Euler3DTransform(fixed.TransformContinuousIndexToPhysicalPoint([n / 2 for n in fixed.GetSize()]))
+    motion = sitk.Euler3DTransform(
+        fixed.TransformContinuousIndexToPhysicalPoint([n / 2 for n in fixed.GetSize()])
+    )
     if register:
         method = sitk.ImageRegistrationMethod()
         method.SetMetricAsMattesMutualInformation(48)
         method.SetMetricSamplingStrategy(method.RANDOM)
         method.SetMetricSamplingPercentagePerLevel([0.1, 0.02], 1)
         method.SetInterpolator(sitk.sitkLinear)
-        method.SetOptimizerAsRegularStepGradientDescent(1.0, 0.02, 80, gradientMagnitudeTolerance=1e-8)
+        method.SetOptimizerAsRegularStepGradientDescent(
+            1.0, 0.02, 80, gradientMagnitudeTolerance=1e-8
+        )
         method.SetOptimizerScalesFromPhysicalShift()
         method.SetShrinkFactorsPerLevel([3, 1])
         method.SetSmoothingSigmasPerLevel([2, 0])
         method.SetInitialTransform(motion, True)
         method.Execute(fixed, moving)
-    moved = sitk.Resample(moving, _itk(np.zeros(shape, np.uint8), affine), motion, sitk.sitkBSpline, float("nan"), sitk.sitkFloat32)
+    moved = sitk.Resample(
+        moving,
+        _itk(np.zeros(shape, np.uint8), affine),
+        motion,
+        sitk.sitkBSpline,
+        float("nan"),
+        sitk.sitkFloat32,
+    )
     data = sitk.GetArrayFromImage(moved).T
     return Aligned(np.nan_to_num(data), np.isfinite(data), {"motion": motion.GetParameters()})

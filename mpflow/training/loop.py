@@ -67,7 +67,9 @@ def _resume(checkpoint: Path, model: nn.Module, optimiser: Optimiser) -> tuple[i
     try:
         model.load_state_dict({key: value for key, value in tensors.items() if "/" not in key})
     except RuntimeError as error:
-        raise MpflowError(f"{checkpoint}: it is of another network; choose another folder") from error
+        raise MpflowError(
+            f"{checkpoint}: it is of another network; choose another folder"
+        ) from error
     optimiser.restore({key: value for key, value in tensors.items() if "/" in key})
     return saved["step"], saved["loss"]
 

@@ -66,7 +66,9 @@ class Network(nn.Module):
             nn.init.zeros_(parameter)
         self.context = _conv(4 * CONTEXT_CHANNELS, widths[0])
         steps = list(zip(widths, widths[1:], strict=False))
-        self.enter = nn.ModuleList([_conv(8, widths[0]), *(nn.Conv2d(a, b, 2, 2) for a, b in steps)])
+        self.enter = nn.ModuleList(
+            [_conv(8, widths[0]), *(nn.Conv2d(a, b, 2, 2) for a, b in steps)]
+        )
         self.encode = nn.ModuleList(map(_Block, widths))
         self.rise = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in steps)
         self.decode = nn.ModuleList(map(_Block, widths))

@@ -74,7 +74,9 @@ class PriorTrainer:
         for name, stage, variation in stages:
             if not stage.schedule.steps:
                 continue
-            source = CropSource(scans, variation, self.contrasts, self.aux_weights, self.folder_weights)
+            source = CropSource(
+                scans, variation, self.contrasts, self.aux_weights, self.folder_weights
+            )
             network = self._initial(name, job)
             loss = partial(stage.loss, network, source)
             figures[f"{name} loss"] = fit(network, loss, stage.schedule, job, name)

@@ -19,7 +19,9 @@ class Cartesian:
     """To simulate: whole columns at random or evenly spaced, or single points."""
     acceleration: float = attrs.field(default=4.0, validator=ge(1))
     """To simulate: one in this many samples is kept."""
-    centre: float | None = attrs.field(default=None, validator=attrs.validators.optional(and_(ge(0), le(1))))
+    centre: float | None = attrs.field(
+        default=None, validator=attrs.validators.optional(and_(ge(0), le(1)))
+    )
     """To simulate: the fully sampled share of the columns. By default fastMRI's, 8% at 4×."""
     coils: int = attrs.field(default=1, validator=and_(ge(1), le(128)))
     """To simulate: one coil sees a real image; several see it with a smooth phase."""

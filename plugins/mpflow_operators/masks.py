@@ -18,7 +18,11 @@ def _centre(size: int, fraction: float, device: torch.device) -> Tensor:
 
 
 def sampling_mask(
-    shape: tuple[int, int], pattern: Pattern, acceleration: float, centre: float, generator: Generator
+    shape: tuple[int, int],
+    pattern: Pattern,
+    acceleration: float,
+    centre: float,
+    generator: Generator,
 ) -> Tensor:
     """A mask that keeps 1 / acceleration of the samples, to the nearest line or point.
 

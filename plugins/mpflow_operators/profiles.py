@@ -35,6 +35,7 @@ def profile_matrix(fine: int, coarse: int, profile: Profile, width: float = 1.0)
 
 def spline_matrix(fine: int, coarse: int) -> np.ndarray:
     """Cubic spline interpolation from the coarse axis to the fine one, mirrored at the ends."""
+
     # Each sample's B-spline, summed over the mirror images that reach into the field of view.
     def basis(positions: np.ndarray) -> np.ndarray:
         knots = np.arange(-2, coarse + 2)

@@ -19,7 +19,9 @@ def _apply(matrices: Mapping[int, Tensor], x: Tensor) -> Tensor:
         if position == 2:
             dense = dense @ matrix.T
         else:
-            dense = (matrix @ dense.flatten(position + 1)).unflatten(-1, dense.shape[position + 1 :])
+            dense = (matrix @ dense.flatten(position + 1)).unflatten(
+                -1, dense.shape[position + 1 :]
+            )
         x = dense.movedim((0, 1, 2), order)
     return x
 
@@ -40,7 +42,9 @@ class Separable:
         """From a (coarse, fine) matrix for each axis that is not left alone."""
 
         def tensors(arrays: Mapping[int, np.ndarray]) -> dict[int, Tensor]:
-            return {a: torch.tensor(m, dtype=torch.float32, device=device) for a, m in arrays.items()}
+            return {
+                a: torch.tensor(m, dtype=torch.float32, device=device) for a, m in arrays.items()
+            }
 
         eigen = {axis: np.linalg.eigh(matrix @ matrix.T) for axis, matrix in matrices.items()}
         values = tensors(

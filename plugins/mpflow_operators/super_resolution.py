@@ -73,9 +73,7 @@ class SuperResolution:
             axis: self.width or (scan.thickness[axis] or scan.spacing[axis]) / scan.spacing[axis]
             for axis in axes
         }
-        profiles: dict[int, Profile] = {
-            axis: "gaussian" if self.profile == "auto" else self.profile for axis in axes
-        }
+        profiles: dict[int, Profile] = dict.fromkeys(axes, "gaussian" if self.profile == "auto" else self.profile)
         matrices = {
             axis: profile_matrix(shape[axis], scan.data.shape[axis], profiles[axis], widths[axis])
             for axis in axes
