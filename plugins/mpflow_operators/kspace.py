@@ -4,10 +4,12 @@ import attrs
 import torch
 from attrs.validators import and_, ge, le
 
-from mpflow.protocols import ForwardOperator
-from mpflow.scans.types import Shape
+from mpflow.errors import MpflowError
+from mpflow.protocols import ForwardOperator, Measured
+from mpflow.scans.types import KSpace, Scan, Shape
 from mpflow_operators.masks import Pattern, sampling_mask
 from mpflow_operators.multi_coil import MultiCoil, ring_of_coils
+from mpflow_operators.raw import explain_kspace
 from mpflow_operators.single_coil import SingleCoil
 
 
@@ -32,3 +34,11 @@ class Cartesian:
         if self.coils == 1:
             return SingleCoil(mask)
         return MultiCoil(mask, ring_of_coils(shape[:2], self.coils, generator))
+
+    def recognises(self, scan: Scan) -> bool:
+        return isinstance(scan, KSpace)
+
+    def explain(self, scan: Scan, device: torch.device) -> Measured:
+        if not isinstance(scan, KSpace):
+            raise MpflowError(f"{scan.source}: the operator 'kspace' takes k-space, not an image")
+        return explain_kspace(scan, device)
