@@ -1,0 +1,81 @@
+"""What all k-space passes through, whatever its format: the mask, and checks of its sense."""
+
+import numpy as np
+
+from mpflow.errors import MpflowError
+from mpflow.scans.types import KSpace
+
+_STRAY_ZEROS = 1e-3  # the share of a slice's samples that may be zero by chance; less than a line
+
+
+def _survey(samples: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Where each slice is not zero, and the summed magnitude of each (row, col)."""
+    present = np.empty((len(samples), *samples.shape[2:]), bool)
+    strength = np.zeros(samples.shape[2:])
+    for index, coils in enumerate(samples):
+        with np.errstate(over="ignore", invalid="ignore"):
+            magnitude = np.abs(coils).max(0)
+        if not np.isfinite(magnitude).all():
+            raise MpflowError(f"{name}: its k-space holds NaN or infinite samples")
+        present[index] = magnitude > 0
+        strength += magnitude
+    if not present.any():
+        raise MpflowError(f"{name}: it holds no signal: every sample is zero")
+    return present, strength
+
+
+def _require_centred(strength: np.ndarray, name: str) -> None:
+    """An image's spectrum has one tall peak, which unshifted or misnamed axes move away."""
+    peak = np.unravel_index(strength.argmax(), strength.shape)
+    shape = np.array(strength.shape)
+    tall = strength[peak] > 10 * np.median(strength[strength > 0])
+    if tall and (np.abs(peak - shape // 2) > shape / 4 + 1).any():
+        raise MpflowError(
+            f"{name}: its k-space of {shape[0]} × {shape[1]} peaks at row {peak[0]}, column "
+            f"{peak[1]}, far from the middle. It must be centred (fftshift) k-space, "
+            "and axes in another order need --layout"
+        )
+
+
+def _mask_from_zeros(present: np.ndarray) -> np.ndarray:
+    """One mask for all slices, unless they differ. An empty slice is taken as measured."""
+    union, counts = present.any(0, keepdims=True), present.sum((1, 2))
+    usual = (counts == 0) | (counts >= (1 - _STRAY_ZEROS) * union.sum())
+    return union if usual.all() else np.where(usual[:, None, None], union, present)
+
+
+def _readings(stored: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """The ways that a stored mask fits (slices, rows, cols), the most usual first."""
+    slices, rows, cols = shape
+    shapes = [(1, 1, cols), (1, rows, 1), (1, rows, cols), (slices, 1, cols), (slices, rows, cols)]
+    lengths = [n for n in stored.shape if n != 1]
+    return [stored.reshape(s) != 0 for s in shapes if [n for n in s if n != 1] == lengths]
+
+
+def _with_stored(found: np.ndarray, stored: np.ndarray, slices: int, name: str) -> np.ndarray:
+    """A stored mask may leave samples out, but cannot turn zero padding into data."""
+    readings = _readings(stored, (slices, *found.shape[1:]))
+    if not readings:
+        raise MpflowError(
+            f"{name}: its mask of shape {stored.shape} does not fit k-space of "
+            f"{found.shape[1]} rows and {found.shape[2]} columns"
+        )
+    mask = min(readings, key=lambda reading: (found & ~reading).any())
+    kept = found & mask
+    rows, cols = (np.flatnonzero(found.any((0, axis))) for axis in (2, 1))
+    holes = (mask & ~found)[:, rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1]
+    if not kept.any() or ((found & ~mask).any() and holes.sum() > 0.25 * kept.sum()):
+        raise MpflowError(f"{name}: its mask does not match the samples that are not zero")
+    return kept
+
+
+def as_kspace(samples: np.ndarray, name: str, stored_mask: np.ndarray | None = None) -> KSpace:
+    """Takes over `samples`, complex64 of (slices, coils, rows, cols)."""
+    present, strength = _survey(samples, name)
+    _require_centred(strength, name)
+    mask = _mask_from_zeros(present)
+    if stored_mask is not None:
+        mask = _with_stored(mask, stored_mask, len(samples), name)
+        if (present & ~mask).any():
+            samples *= mask[:, None]
+    return KSpace(np.moveaxis(samples, 0, 3), np.moveaxis(mask, 0, 2), name)
