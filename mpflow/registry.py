@@ -14,10 +14,29 @@ from mpflow.errors import MpflowError, unknown
 API_VERSION = 1
 Kind = Literal["operator", "prior", "guidance", "sampler", "seeder", "metric", "trainer"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+_METHODS = {
+    "operator": ("build",),
+    "prior": ("bind",),
+    "guidance": ("bind",),
+    "sampler": ("start", "step"),
+    "seeder": ("seed",),
+    "metric": ("score",),
+    "trainer": ("train",),
+}
 
 hookimpl = pluggy.HookimplMarker("mpflow")
 _hookspec = pluggy.HookspecMarker("mpflow")
 T = TypeVar("T")
+
+
+def implements(kind: str, candidate: object) -> bool:
+    """Whether a class or an object has the methods of this kind of component."""
+    return all(callable(getattr(candidate, method, None)) for method in _METHODS[kind])
+
+
+def class_name(settings: type) -> str:
+    """What a component that no plugin registers is called in messages and sidecars."""
+    return f"{settings.__module__}.{settings.__qualname__}"
 
 
 @attrs.frozen
@@ -25,13 +44,16 @@ class Component:
     """A frozen attrs class whose fields are a recipe's settings, under the name recipes use."""
 
     kind: Kind = attrs.field(validator=attrs.validators.in_(KINDS))
-    name: str
+    name: str = attrs.field(validator=attrs.validators.matches_re(r"(?!none$)[\w+-]+"))
     settings: type[Any] = attrs.field()
 
     @settings.validator
-    def _is_attrs(self, _: object, settings: type) -> None:
-        if not attrs.has(settings):
+    def _fits_its_kind(self, _: object, settings: type) -> None:
+        if not isinstance(settings, type) or not attrs.has(settings):
             raise TypeError(f"{settings!r} is not an attrs class")
+        if not implements(self.kind, settings):
+            needed = " and ".join(_METHODS[self.kind])
+            raise TypeError(f"the {self.kind} '{self.name}' must define {needed}")
 
 
 class Hooks:
@@ -79,14 +101,17 @@ class Registry:
             raise MpflowError(_clash(found))
         return found[0].target
 
+    def knows(self, kind: str, settings: type) -> bool:
+        return any(entry.target is settings for entry in self.of_kind(kind))
+
     def name_of(self, kind: str, settings: type) -> str:
-        """A name that `find` resolves to this class."""
+        """A name that `find` resolves to this class, if it is registered."""
         entries = self.of_kind(kind)
         for entry in entries:
             if entry.target is settings:
                 shared = sum(other.name == entry.name for other in entries) > 1
                 return f"{entry.distribution}:{entry.name}" if shared else entry.name
-        raise MpflowError(f"{settings.__name__} is not a registered {kind}")
+        return class_name(settings)
 
 
 def _clash(entries: list[Entry]) -> str:
@@ -110,10 +135,13 @@ def _load(point: EntryPoint, distribution: str) -> list[Entry]:
     manager.check_pending()
     components: list[Component] = _results(manager.hook.mpflow_components)
     recipes: list[Path] = _results(manager.hook.mpflow_recipes)
-    return [
+    entries = [
         *(Entry(c.kind, c.name, c.settings, distribution) for c in components),
         *(Entry("recipe", path.stem, path, distribution) for path in recipes),
     ]
+    if len({(entry.kind, entry.name) for entry in entries}) < len(entries):
+        raise MpflowError("it registers one name twice")
+    return entries
 
 
 @cache
@@ -125,8 +153,9 @@ def registry() -> Registry:
         distribution = point.dist.name if point.dist else point.module
         try:
             entries += _load(point, distribution)
-        except Exception as error:  # a stranger's import can raise anything
-            faults.append(f"plugin '{point.name}' of {distribution} was not loaded: {error}")
+        except (Exception, SystemExit) as error:  # a stranger's import can raise anything
+            cause = error if isinstance(error, MpflowError) else f"{type(error).__name__}: {error}"
+            faults.append(f"plugin '{point.name}' of {distribution} was not loaded: {cause}")
     namesakes: dict[tuple[str, str], list[Entry]] = {}
     for entry in entries:
         namesakes.setdefault((entry.kind, entry.name), []).append(entry)
