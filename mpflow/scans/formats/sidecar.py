@@ -21,7 +21,9 @@ def _sidecars(path: Path) -> Iterator[Path]:
     stem = Path(path.name.removesuffix(".gz")).stem
     *entities, suffix = stem.split("_")
     folders = path.absolute().parents[:4]  # anat, session, subject, root
-    depth = next((n for n, f in enumerate(folders) if (f / "dataset_description.json").exists()), -1)
+    depth = next(
+        (n for n, f in enumerate(folders) if (f / "dataset_description.json").exists()), -1
+    )
     own = folders[0] / f"{stem}.json"
     for folder in reversed(folders[: depth + 1]):
         for file in sorted(folder.glob("*.json"), key=lambda file: len(file.name)):
