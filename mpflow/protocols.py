@@ -107,7 +107,7 @@ class Context:
     aux_contrast: str
     first_stack: Tensor  # the linear estimate from the measurement alone
     aux_stack: Tensor  # zero where the aux is absent
-    seen_stack: Tensor  # the linear estimate of the aux, had the same operator measured it
+    seen_stack: Tensor  # the aux, blurred as the measurement was; for k-space, the aux itself
     coverage: Tensor  # (slices, rows, cols): 1 where there is an aux, 0 where there is none
     noise: float
     gain: float  # ‖A 1‖² / ‖1‖²

@@ -66,6 +66,13 @@ def linear_estimate(
     return prox(operator, start, y, gain * (noise / _FIRST_SPREAD) ** 2)
 
 
+def seen_through(
+    operator: ForwardOperator, aux: Tensor, y: Tensor, noise: float, gain: float
+) -> Tensor:
+    """The aux, blurred as the measurement y was. Aliasing of the aux misleads, so it gets none."""
+    return aux if y.is_complex() else linear_estimate(operator, operator.forward(aux), noise, gain)
+
+
 def adjoint_error(operator: ForwardOperator, like: Tensor, generator: Generator) -> float:
     """How far ⟨A x, y⟩ is from ⟨x, Aᴴ y⟩, relative to the size of such products."""
     x, other = white_noise(like, generator), white_noise(like, generator)

@@ -7,7 +7,7 @@ import attrs
 import torch
 from torch import Tensor
 
-from mpflow.numerics.operators import NOISE_FLOOR, gain, linear_estimate
+from mpflow.numerics.operators import NOISE_FLOOR, gain, linear_estimate, seen_through
 from mpflow.numerics.phase import without_phase
 from mpflow.numerics.planes import Plane, SliceOperator
 from mpflow.numerics.problem import Problem
@@ -37,11 +37,10 @@ def _slab(problem: Problem, plane: Plane, span: slice, noise: float) -> Slab:
     strength = gain(view, interpolated)
     first = linear_estimate(view, y, noise, strength, interpolated)
     layers = first.real.new_zeros(4, *first.shape)
-    layers[0], phase = without_phase(first)
+    layers[0] = without_phase(first)[0]
     if problem.aux is not None:
         layers[1] = plane.slices(problem.aux)[span]
-        seen = linear_estimate(view, view.forward(layers[1] * phase), noise, strength)
-        layers[2] = without_phase(seen)[0]
+        layers[2] = seen_through(view, layers[1], y, noise, strength)
         layers[3] = 1 if problem.coverage is None else plane.slices(problem.coverage)[span]
     return Slab(span, view, y, interpolated, first, strength, layers)
 

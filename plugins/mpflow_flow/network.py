@@ -1,5 +1,7 @@
 """A small U-Net that carries its features from one sampler step to the next."""
 
+from itertools import pairwise
+
 import attrs
 import torch
 from einops import rearrange
@@ -11,6 +13,7 @@ STRIDE = 8  # sizes must be multiples of this
 CONTEXT_CHANNELS = 14
 CONDITIONS = 3  # the step's level, the measurement's noise and the operator's gain
 _EMBEDDING = 96
+_OUTPUT_SCALE = 0.25  # or each step of the optimiser would shake the result
 
 
 @attrs.frozen
@@ -65,7 +68,7 @@ class Network(nn.Module):
         for parameter in (*self.modulation[-1].parameters(), *self.trust[-1].parameters()):
             nn.init.zeros_(parameter)
         self.context = _conv(4 * CONTEXT_CHANNELS, widths[0])
-        steps = list(zip(widths, widths[1:], strict=False))
+        steps = list(pairwise(widths))
         self.enter = nn.ModuleList(
             [_conv(8, widths[0]), *(nn.Conv2d(a, b, 2, 2) for a, b in steps)]
         )
@@ -106,4 +109,4 @@ class Network(nn.Module):
         for level in reversed(range(len(self.rise))):
             features.insert(0, self.decode[level](self.rise[level](features[0]).add_(skips[level])))
         output = rearrange(self.head(features[0]), "n (c a b) h w -> c n (h a) (w b)", a=2, b=2)
-        return output.float(), features
+        return _OUTPUT_SCALE * output.float(), features

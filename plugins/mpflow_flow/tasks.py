@@ -8,7 +8,7 @@ import torch
 from torch import Generator, Tensor
 
 from mpflow.data.crops import Crops
-from mpflow.numerics.operators import NOISE_FLOOR, gain, linear_estimate, measure
+from mpflow.numerics.operators import NOISE_FLOOR, gain, linear_estimate, measure, seen_through
 from mpflow.numerics.planes import Plane, SliceOperator
 from mpflow.protocols import NEIGHBOURS, Context
 from mpflow.recipe import component
@@ -69,10 +69,11 @@ def measure_crops(
     told = max(noise * float(np.exp(rng.normal(0, 0.2))), NOISE_FLOOR)  # estimates err
     strength = gain(assumed, truth[:1])
 
-    def stack(measurement: Tensor) -> Tensor:
-        slices = linear_estimate(assumed, measurement, told, strength).unflatten(0, (count, -1))
-        return slices[torch.arange(count, device=slices.device)[:, None], crops.sources]
+    def stack(slices: Tensor) -> Tensor:
+        crop = torch.arange(count, device=slices.device)[:, None]
+        return slices.unflatten(0, (count, -1))[crop, crops.sources]
 
-    seen = stack(assumed.forward(crops.aux.flatten(0, 1)))
-    context = Context("", "", stack(y), crops.aux, seen, crops.coverage, told, strength)
+    first = stack(linear_estimate(assumed, y, told, strength))
+    seen = stack(seen_through(assumed, crops.aux.flatten(0, 1), y, told, strength))
+    context = Context("", "", first, crops.aux, seen, crops.coverage, told, strength)
     return y[..., NEIGHBOURS :: 2 * NEIGHBOURS + 1], context
