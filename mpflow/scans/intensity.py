@@ -1,19 +1,45 @@
-"""The intensity scale that priors work in."""
+"""The intensity scale that priors work in, and the level that stands for no signal."""
 
 import numpy as np
 
 _SAMPLES = 400_000
+_EXTREME = 4  # times the tissue's 95th percentile
+
+
+def _some(volume: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
+    flat = volume.ravel("K")
+    # An odd stride does not fall into step with the usual, even row lengths.
+    return flat[:: flat.size // count | 1]
 
 
 def intensity_scale(volume: np.ndarray) -> float:
     """The 99.5th percentile of the tissue. Percentiles alone, so hot voxels cannot move it."""
-    flat = volume.ravel("K")
-    # An odd stride does not fall into step with the usual, even row lengths.
-    values = np.abs(flat[:: flat.size // _SAMPLES | 1])
+    values = np.abs(_some(volume))
     if not values.any():
-        values = np.abs(flat)
+        values = np.abs(volume)
     values = values[values > 0]
     if values.size == 0:
         return 0.0
     tissue = values[values >= 0.15 * np.quantile(values, 0.99)]
-    return float(np.quantile(tissue, 0.995))
+    usual, bright = np.quantile(tissue, [0.95, 0.995]).astype(tissue.dtype)
+    if bright > _EXTREME * usual:  # in a small scan, a few voxels are half a percent
+        return float(np.quantile(tissue[tissue <= _EXTREME * usual], 0.995))
+    return float(bright)
+
+
+def background_level(volume: np.ndarray, noise: float) -> float:
+    """The offset that a scan was saved with, as by z-scoring. 0 where its background is dark."""
+    values = _some(volume, _SAMPLES // 4)
+    dark, bright = np.quantile(values, [0.01, 0.99])
+    span = bright - dark
+    darkest = values[np.abs(values - dark) <= 4 * noise + 0.01 * span]
+    if not darkest.size:
+        return 0.0
+    level = float(np.quantile(darkest, 0.5, method="lower"))
+    if level < -noise - 0.12 * span:  # deeper than ringing goes
+        return level
+    # Dark tissue is above zero too, so a shallower or a positive level must be plainly air.
+    corners = volume[np.ix_(*([0, -1],) * 3)]
+    around = (np.abs(corners - level) <= 3 * noise + 0.01 * span).mean() >= 0.75
+    air = around and darkest.size > 0.25 * values.size and noise < 0.04 * span
+    return level if air and abs(level) > 3 * noise + 0.02 * span else 0.0

@@ -1,13 +1,132 @@
-"""The noise level of an image."""
+"""The noise level of an image, from the faintest frequencies of its flattest blocks.
 
+Blocks are chosen by some of their DCT coefficients and measured by others, so that choosing the
+flattest does not bias the result (Ponomarenko et al. 2007).
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import attrs
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from mpflow.scans.intensity import intensity_scale
+
+_BLOCKS = 4000  # at most this many are looked at
+_FLATTEST = 0.15  # the share of them that is measured
+_AIR = 1.5  # a magnitude's mean over its noise, below which it holds no signal
+_TISSUE = 0.2  # of bright tissue
+_WHITE = 1.35  # a slope below this is noise alone
+_ANATOMY = 4.0  # the slope of a brain with no noise
+_CLIFF = 0.6  # an axis whose last frequency has less of its first's energy may be interpolated
+_INTERPOLATED_MM = 0.95  # scanners seldom acquire voxels as small as they save below this size
+# A Rice distribution's mean over σ, and its variance over σ², at signals of 0 to 10 σ.
+_RICE_MEANS = (1.253, 1.549, 2.272, 3.173, 5.101, 10.05)
+_RICE_VARIANCES = (0.429, 0.602, 0.836, 0.935, 0.979, 0.995)
 
 
-def image_noise(volume: np.ndarray) -> float:
-    """The standard deviation of the noise, from the finest detail of the measured voxels."""
-    detail, gain = np.where(volume == 0, np.nan, volume), 1.0
-    for axis in range(3):
-        if volume.shape[axis] >= 3:
-            detail, gain = np.diff(detail, 2, axis), gain * 6**0.5
-    detail = np.abs(detail[np.isfinite(detail)])
-    return float(np.median(detail) / 0.6745 / gain) if detail.size else 0.0
+def dct_matrix(size: int) -> np.ndarray:
+    """The orthonormal DCT-II, a frequency to a row."""
+    waves = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
+    return waves / np.linalg.norm(waves, axis=1, keepdims=True)
+
+
+def spread_over(count: int, most: int) -> np.ndarray:
+    """Some of `count` places. Steps of the golden ratio fall into step with no row length."""
+    if count <= most:
+        return np.arange(count)
+    return (np.arange(most) * (5**0.5 - 1) / 2 % 1 * count).astype(int)
+
+
+def _blocks(volume: np.ndarray, brighter_than: float) -> np.ndarray:
+    """Blocks that hold no zero, since a zero is a voxel that was masked."""
+    windows = sliding_window_view(volume, np.minimum(volume.shape, 4).tolist())
+    places = spread_over(int(np.prod(windows.shape[:3])), _BLOCKS)
+    blocks = windows[np.unravel_index(places, windows.shape[:3])]
+    return blocks[blocks.all((1, 2, 3)) & (blocks.mean((1, 2, 3)) > brighter_than)]
+
+
+@attrs.frozen(eq=False)
+class _Floor:
+    """What is left in the flattest blocks."""
+
+    level: float = 0.0  # of the noise
+    slope: float = np.inf  # the second faintest quarter of frequencies' energy over the faintest's
+    brightness: float = 0.0
+    cliffs: tuple[bool, ...] = (False, False, False)  # for each axis
+
+
+def _has_cliff(spectrum: np.ndarray, axis: int) -> bool:
+    along = np.moveaxis(spectrum, axis, 0)
+    along = along[:, along.shape[1] // 2 :, along.shape[2] // 2 :].mean((1, 2))
+    return len(along) > 2 and along[-1] < _CLIFF * along[1]
+
+
+def _floor(blocks: np.ndarray, magnitude: bool) -> _Floor:
+    shape = blocks.shape[1:]
+    if not blocks.size or blocks[0].size < 8:
+        return _Floor()
+    values = blocks.reshape(len(blocks), -1).astype(float)
+    energy = (values @ reduce(np.kron, map(dct_matrix, shape)).T) ** 2 + 1e-100
+    # Ranking frequencies by a sum over the axes leaves chance little to choose from.
+    typical = np.log(energy).mean(0).reshape(shape)
+    ranks = sum(typical.mean(others, keepdims=True) for others in ((1, 2), (0, 2), (0, 1)))
+    quarter = values.shape[1] // 4
+    faintest, second, rest = np.split(1 + np.ravel(ranks)[1:].argsort(), [quarter, 2 * quarter])
+    count = max(round(_FLATTEST * len(blocks)), min(24, len(blocks) // 2), 1)
+    flattest = np.sqrt(energy[:, rest]).sum(1).argsort()[:count]
+    energy, means = energy[flattest], values[flattest].mean(1, keepdims=True)
+    shrink = np.ones_like(means)
+    for _ in range(4 * magnitude):  # noise varies less in the dark (Koay and Basser 2006)
+        level = np.sqrt((energy[:, faintest] / shrink).mean())
+        shrink = np.interp(means / level, _RICE_MEANS, _RICE_VARIANCES)
+    spectrum = (energy / shrink).mean(0)
+    slope = spectrum[second].mean() / spectrum[faintest].mean()
+    # Noise is flat and anatomy is not, so the slope says how much of the energy is noise.
+    share = np.clip((_ANATOMY - slope) / (_ANATOMY - 1), 0.1, 1)
+    cliffs = tuple(_has_cliff(spectrum.reshape(shape), axis) for axis in range(3))
+    level, brightness = float(share * spectrum[faintest].mean()) ** 0.5, float(means.mean())
+    if magnitude and brightness < _AIR * level:  # the mean of pure noise is its steadier measure
+        level = max(level, brightness / _RICE_MEANS[0])
+    return _Floor(level, slope, brightness, cliffs)
+
+
+def _whitened_floor(
+    volume: np.ndarray, spacing: np.ndarray, brighter_than: float, magnitude: bool
+) -> _Floor:
+    """Zero-filled k-space leaves the finest detail empty. Every n-th voxel has the same noise,
+    and has it white."""
+    floor = _floor(_blocks(volume, brighter_than), magnitude)
+    axes = np.array(floor.cliffs) & (np.array(volume.shape) >= 32)
+    if floor.slope < _WHITE or not axes.any():
+        return floor
+    for step in (2, 3, 4):
+        sparse = volume[tuple(slice(None, None, step if cliff else 1) for cliff in axes)]
+        white = _floor(_blocks(sparse, brighter_than), magnitude)
+        # Elsewhere, what looks like interpolated noise may as well be the tissue's own grain.
+        in_air = abs(white.brightness) < 2 * white.level
+        if white.slope < _WHITE and (in_air or spacing[axes].min() < _INTERPOLATED_MM):
+            return white
+    return floor
+
+
+def image_noise(volume: np.ndarray, spacing: Sequence[float] | np.ndarray = (1, 1, 1)) -> float:
+    """The standard deviation of a voxel's noise; for a magnitude, of each part of the signal."""
+    for axis, others in enumerate(((1, 2), (0, 2), (0, 1))):
+        if not (filled := volume.any(others)).all():  # blank slices
+            volume = volume.compress(filled, axis)
+    if not volume.size:
+        return 0.0
+    sizes, magnitude = np.asarray(spacing), (volume < 0).mean() < 1e-3
+    anywhere = _whitened_floor(volume, sizes, -np.inf, magnitude)
+    tissue = _TISSUE * intensity_scale(volume)
+    if anywhere.brightness > tissue or volume.size < _BLOCKS:
+        return anywhere.level
+    # Some scanners and most resampling tools leave a background quieter than the head.
+    inside = _whitened_floor(volume, sizes, tissue, magnitude)
+    return (
+        inside.level
+        if inside.slope < _WHITE and inside.level > 2 * anywhere.level
+        else anywhere.level
+    )

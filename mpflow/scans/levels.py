@@ -1,0 +1,41 @@
+"""An image's offset, scale and noise, and its voxels as a solver should see them."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from mpflow.scans.intensity import background_level, intensity_scale
+from mpflow.scans.noise import image_noise
+from mpflow.scans.types import Image
+
+_LIMIT = 8  # times bright tissue; no tissue is this bright, and such a voxel would ring
+
+
+@attrs.frozen(eq=False)
+class Levels:
+    """In the image's units."""
+
+    data: np.ndarray  # less the offset, with extreme voxels clipped
+    offset: float
+    noise: float
+    scale: float
+    clipped: int  # voxels
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """What was done to the voxels, if anything."""
+        done = {"offset": self.offset, "clipped_voxels": self.clipped}
+        return {name: value for name, value in done.items() if value}
+
+
+def image_levels(image: Image) -> Levels:
+    data, noise = image.data, image_noise(image.data, image.spacing)
+    if offset := background_level(data, noise):
+        data = data - np.float32(offset)
+        noise = image_noise(data * (image.data != 0), image.spacing)  # what was masked stays so
+    scale = intensity_scale(data)
+    limit = _LIMIT * scale
+    if max(data.max(), -data.min()) <= limit:
+        return Levels(data, offset, noise, scale, 0)
+    return Levels(data.clip(-limit, limit), offset, noise, scale, int((np.abs(data) > limit).sum()))
