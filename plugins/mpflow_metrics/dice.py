@@ -1,0 +1,32 @@
+"""The overlap of two segmentations."""
+
+import attrs
+import torch
+from attrs.validators import min_len, optional
+from torch import Tensor
+
+from mpflow.errors import MpflowError
+from mpflow.protocols import Comparison
+
+
+@attrs.frozen
+class Dice:
+    """Dice overlap of the result's label map with the true one. Higher is better.
+
+    It is 1 where both are empty. All of the volume counts, so a false lesion anywhere lowers it.
+    """
+
+    labels: tuple[int, ...] | None = attrs.field(default=None, validator=optional(min_len(1)))
+    """The labels that together make the structure. By default, all but 0."""
+
+    def _structure(self, labels: Tensor) -> Tensor:
+        if self.labels is None:
+            return labels != 0
+        return torch.isin(labels, torch.tensor(self.labels, device=labels.device))
+
+    def score(self, comparison: Comparison) -> float:
+        if comparison.result_labels is None or comparison.truth_labels is None:
+            raise MpflowError("it needs label maps; pass --truth-labels and --labels")
+        found, true = map(self._structure, (comparison.result_labels, comparison.truth_labels))
+        total = int(found.sum() + true.sum())
+        return 2 * int((found & true).sum()) / total if total else 1.0
