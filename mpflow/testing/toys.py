@@ -1,0 +1,97 @@
+"""A small problem, and plain stand-ins for the components that are not being checked."""
+
+from functools import cache
+
+import attrs
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import avg_pool2d
+
+from mpflow.data.phantom import head_phantom
+from mpflow.numerics.operators import measure, white_noise
+from mpflow.numerics.planes import Plane
+from mpflow.numerics.problem import Method, Problem
+from mpflow.numerics.slabs import Slab, slabs
+from mpflow.numerics.solver import posterior_of
+from mpflow.protocols import Context, Denoiser, Estimate, GuidanceLoss, Posterior, Sampler, State
+from mpflow.scans.intensity import intensity_scale
+from mpflow.testing.promises import seeded
+
+SHAPE = (49, 54, 3)  # odd, and even but no multiple of 4
+AXIAL = Plane((2, 0, 1))
+_NOISE = 0.01
+
+
+@cache
+def _volume(contrast: str) -> Tensor:
+    data = head_phantom(SHAPE, voxel=1.5)[contrast].data
+    return torch.from_numpy(data / intensity_scale(data)).float()
+
+
+def volume(contrast: str) -> Tensor:
+    """The middle of the head phantom, with bright tissue at 1."""
+    return _volume(contrast).clone()
+
+
+@attrs.frozen
+class ColumnPairs:
+    """Averages each two columns."""
+
+    free_axes = (2,)
+    undersampling = (1.0, 2.0, 1.0)
+
+    def select(self, axis: int, span: slice) -> "ColumnPairs":
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x[:, ::2] + x[:, 1::2]) / 2
+
+    def adjoint(self, y: Tensor) -> Tensor:
+        return y.repeat_interleave(2, 1) / 2
+
+
+class Smoothing:
+    def bind(self, context: Context) -> Denoiser:
+        def denoise(noisy: Tensor, level: float, previous: Estimate | None = None) -> Estimate:
+            smooth = avg_pool2d(noisy, 3, 1, 1, count_include_pad=False)
+            rough = torch.lerp(noisy, smooth, level**2 / (level**2 + 0.01))
+            return Estimate(rough / (1 + level**2))
+
+        return denoise
+
+
+class Darkening:
+    def bind(self, context: Context) -> GuidanceLoss:
+        return lambda slices: 1e-3 * slices.square().mean((1, 2))
+
+
+class Wandering:
+    """A sampler whose result depends on its seed and on its generator."""
+
+    steps = 4
+
+    def start(self, posterior: Posterior, seed: Tensor) -> State:
+        return State(posterior.first + 0.2 * seed, posterior.first)
+
+    def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
+        image = posterior.prox(state.x, posterior.measurement, 0.5)
+        return State(image + 0.02 * white_noise(image, generator), image, state.step + 1)
+
+
+def _slab(aux: str, phase: complex) -> tuple[Slab, Context]:
+    y = measure(ColumnPairs(), volume("t2") * phase, _NOISE, seeded())
+    problem = Problem(ColumnPairs(), y, _NOISE, SHAPE, volume(aux), None, "t2", aux)
+    return next(slabs(problem, AXIAL, 2**62))
+
+
+def context(aux: str = "t1") -> Context:
+    """Of the T2 phantom, measured by `ColumnPairs`."""
+    return _slab(aux, 1.0)[1]
+
+
+def posterior(sampler: Sampler, phase: complex = 1.0) -> Posterior:
+    """Its slices are complex if `phase` is."""
+    guidance = Darkening() if getattr(sampler, "uses_guidance", True) else None
+    bound = posterior_of(*_slab("t1", phase), Method(sampler, Smoothing(), guidance))
+    assert bound is not None
+    return bound
