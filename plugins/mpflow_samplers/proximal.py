@@ -6,6 +6,7 @@ from torch import Generator, Tensor
 
 from mpflow.numerics.operators import white_noise
 from mpflow.protocols import Posterior, State
+from mpflow_samplers.steering import guidance_pull
 
 
 @attrs.frozen
@@ -21,6 +22,8 @@ class Proximal:
     """k in the data step, argmin ‖A x − y‖² + k·(σ/s)²·‖x − d‖²."""
     renoise: float = attrs.field(default=0.0, validator=ge(0))
     """Fresh noise before each step, as a share of the level: 1 for flow-stage weights."""
+    guidance_weight: float = attrs.field(default=0.3, validator=ge(0))
+    """How far guidance pulls a typical pixel at each step, as a share of the level."""
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
         x = posterior.first + self.renoise * self.level * seed
@@ -31,7 +34,10 @@ class Proximal:
         estimate = posterior.denoise(state.x, level, state.carry)
         spread = level if estimate.spread is None else estimate.spread
         weight = self.stiffness * (posterior.noise / spread) ** 2
-        x = image = posterior.prox(estimate.image, posterior.measurement, weight)
+        clean = estimate.image
+        if posterior.guidance is not None:
+            clean = clean - guidance_pull(posterior, clean, self.guidance_weight * level)
+        x = image = posterior.prox(clean, posterior.measurement, weight)
         if self.renoise:
             x = image + self.renoise * level * self.decay * white_noise(image, generator)
         return State(x, image, state.step + 1, estimate)

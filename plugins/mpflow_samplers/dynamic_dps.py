@@ -1,0 +1,125 @@
+"""DynamicDPS (Kim et al. 2025, arXiv 2503.01075)."""
+
+from collections.abc import Callable
+
+import attrs
+import torch
+from attrs.validators import ge, gt
+from torch import Generator, Tensor
+
+from mpflow.numerics.cg import inner
+from mpflow.numerics.operators import interpolate
+from mpflow.numerics.sampling import advance
+from mpflow.protocols import Posterior, State
+from mpflow_samplers.levels import ancestral, geometric
+from mpflow_samplers.likeness import edge_mismatch, patch_dissimilarity
+from mpflow_samplers.steering import (
+    PIXELS,
+    TINY,
+    data_loss,
+    squared_operator_norm,
+    step_size,
+    value_and_gradient,
+)
+from mpflow_samplers.total_variation import DirectionalTV
+
+_BINS = 20
+_DECREASE, _CURVATURE, _SHRINK, _TRIALS = 1e-3, 0.8, 0.75, 10
+
+
+def wolfe_step(
+    loss: Callable[[Tensor], Tensor], x: Tensor, value: Tensor, gradient: Tensor, size: Tensor
+) -> Tensor:
+    """Shrinks each slice's step until the loss falls enough, and does not rise steeply there.
+
+    Wolfe's other bound, on a step that is too short, is one that shrinking cannot meet.
+    """
+    slope = inner(gradient, gradient, PIXELS).sum_to_size(value.shape)
+    for _ in range(_TRIALS):
+        trial, turned = value_and_gradient(lambda v: (loss(v),) * 2, x - size * gradient)
+        rising = -inner(turned, gradient, PIXELS).sum_to_size(value.shape)
+        good = (trial <= value - _DECREASE * size * slope) & (rising <= _CURVATURE * slope)
+        if (good | (size == 0)).all():
+            break
+        size = size.where(good, _SHRINK * size)
+    return size
+
+
+@attrs.frozen(eq=False)
+class _Carry:
+    norm: Tensor  # ‖A‖²
+    begins: Tensor  # the step at which each slice joins
+    least: Tensor  # the misfit of each slice's best estimate
+
+
+@attrs.frozen
+class DynamicDPS:
+    """DPS from a first estimate, at a level chosen for each slice, with a line search."""
+
+    steps: int = attrs.field(default=100, validator=ge(1))
+    """Steps of the whole schedule. Those before a slice's own start are skipped."""
+    level: float = attrs.field(default=1.0, validator=gt(0))
+    """The schedule's first noise level."""
+    last_level: float = attrs.field(default=0.01, validator=gt(0))
+    """The last step's noise level."""
+    estimate: DirectionalTV = attrs.field(factory=DirectionalTV)
+    """Makes the first estimate. It uses the aux, if there is one."""
+    tolerance: float = attrs.field(default=2.0, validator=gt(0))
+    """Start where the denoiser leaves this many times the first estimate's residual."""
+    strength: float = attrs.field(default=2.0, validator=gt(0))
+    """The line search's first step, as a multiple of what the operator's norm calls for."""
+    edge_weight: float = attrs.field(default=0.5, validator=ge(0))
+    """On the mismatch of Sobel magnitudes."""
+    ssim_weight: float = attrs.field(default=0.1, validator=ge(0))
+    """On 1 − SSIM."""
+
+    uses_guidance = False
+
+    def _level(self, step: int) -> float:
+        return geometric(self.level, self.last_level, self.steps, step)
+
+    def _loss(self, posterior: Posterior, clean: Tensor, norm: Tensor) -> Tensor:
+        """Edges and SSIM compare interpolations, as a measurement need not be an image."""
+        seen = interpolate(posterior.operator, posterior.operator.forward(clean))
+        pair = [x.abs() if x.is_complex() else x for x in (seen, posterior.interpolated)]
+        edges = (norm * edge_mismatch(*pair).sum_to_size(norm.shape) + TINY).sqrt()
+        ssim = patch_dissimilarity(*pair).sum_to_size(norm.shape) * len(norm) / len(clean)
+        return (
+            data_loss(posterior, clean, False) + self.edge_weight * edges + self.ssim_weight * ssim
+        )
+
+    def start(self, posterior: Posterior, seed: Tensor) -> State:
+        solver, unused = self.estimate, torch.Generator(seed.device)
+        first = advance(
+            solver, posterior, solver.start(posterior, seed), unused, solver.steps
+        ).image
+        bins = sorted({index * self.steps // _BINS for index in range(_BINS)})
+        noisy = ((first + s * seed.detach(), s) for s in map(self._level, bins))
+        table = torch.stack([posterior.misfit(posterior.denoise(*pair).image) for pair in noisy])
+        nearest = (table.sqrt() - self.tolerance * posterior.misfit(first).sqrt()).abs().argmin(0)
+        begins = nearest.new_tensor(bins)[nearest]
+        levels = table.new_tensor([self._level(step) for step in bins])[nearest]
+        carry = _Carry(squared_operator_norm(posterior), begins, torch.full_like(levels, torch.inf))
+        return State(first + levels * seed, first, carry=carry)
+
+    def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
+        carry, level, lower = state.carry, self._level(state.step), self._level(state.step + 1)
+        active = carry.begins <= state.step
+        if not active.any():
+            return attrs.evolve(state, step=state.step + 1)
+
+        def objective(x: Tensor) -> tuple[Tensor, Tensor]:
+            clean = posterior.denoise(x, level).image
+            return clean, self._loss(posterior, clean, carry.norm)
+
+        clean, gradient = value_and_gradient(objective, state.x)
+        value = self._loss(posterior, clean.detach(), carry.norm)
+        size = active * self.strength * step_size(posterior, carry.norm, False)
+        size = wolfe_step(lambda x: objective(x)[1], state.x.detach(), value, gradient, size)
+        x = ancestral(state.x, clean, level, lower, generator) - size * gradient
+        misfit = posterior.misfit(clean.detach())
+        better = active & (misfit < carry.least)
+        carry = attrs.evolve(carry, least=misfit.where(better, carry.least))
+        return State(
+            x.where(active, state.x), clean.where(better, state.image), state.step + 1, carry
+        )

@@ -1,0 +1,97 @@
+"""Total variation, and its directional form (Ehrhardt and Betcke 2016). Neither needs a prior."""
+
+import attrs
+import torch
+from attrs.validators import ge, gt
+from torch import Generator, Tensor
+
+from mpflow.numerics.tiles import Tile, find_tiles
+from mpflow.protocols import Posterior, State
+from mpflow_samplers.differences import Axes, add_divergence, dot, edge_normals, gradient
+
+_RELAXATION = 1.8  # Eckstein and Bertsekas 1992; ADMM converges for any value below 2
+
+
+@attrs.frozen(eq=False)
+class _Carry:
+    box: Tile  # around the head; the image is zero outside it
+    normals: Tensor | None
+    dual: Tensor
+    flux: Tensor  # (I − ξξᵀ)·dual
+
+
+@attrs.frozen
+class TotalVariation:
+    """argmin ½‖A x − y‖² + λ·Σ|∇x| by ADMM, with the operator's exact data step."""
+
+    steps: int = attrs.field(default=20, validator=ge(1))
+    weight: float = attrs.field(default=0.2, validator=gt(0))
+    """λ over σ·‖A 1‖/‖1‖, so that it follows the noise and the operator."""
+    threshold: float = attrs.field(default=0.03, validator=gt(0))
+    """λ over ADMM's penalty. It sets how fast the result is reached, and not which."""
+    inner_steps: int = attrs.field(default=2, validator=ge(1))
+    """Steps on the penalty's dual for each data step. More pay where the data step is slow."""
+    nonnegative: bool = True
+    """Keep a real image at or above zero."""
+    whole_volume: bool = False
+    """Take differences across slices too, which needs all of them in memory at once."""
+
+    uses_prior = False
+    uses_guidance = False
+
+    @property
+    def _axes(self) -> Axes:
+        return (0, 1, 2) if self.whole_volume else (1, 2)
+
+    def _normals(self, posterior: Posterior, box: Tile) -> Tensor | None:
+        return None
+
+    def start(self, posterior: Posterior, seed: Tensor) -> State:
+        x = posterior.first
+        [box] = find_tiles(posterior.interpolated, posterior.noise, x.numel()) or [
+            (slice(None),) * 3
+        ]
+        dual = x.new_zeros(len(self._axes), *x[box].shape)
+        return State(x, x, carry=_Carry(box, self._normals(posterior, box), dual, dual))
+
+    def _primal(self, noisy: Tensor, flux: Tensor) -> Tensor:
+        smooth = add_divergence(noisy, flux, self._axes)
+        return smooth.clamp_(min=0) if self.nonnegative and not smooth.is_complex() else smooth
+
+    def _denoise(self, noisy: Tensor, carry: _Carry) -> tuple[Tensor, _Carry]:
+        """Projected gradient steps on the dual of the penalty's prox, from where they ended."""
+        normals, dual, flux = carry.normals, carry.dual, carry.flux
+        rate = 1 / (4 * len(self._axes))  # 1 / ‖∇‖²
+        for _ in range(self.inner_steps):
+            field = gradient(self._primal(noisy, flux), self._axes)
+            if normals is not None:
+                field.addcmul_(normals, dot(normals, field), value=-1)
+            dual = torch.add(dual, field, alpha=rate, out=field)
+            length = dot(dual.conj(), dual).real.clamp_(min=self.threshold**2)
+            flux = dual.mul_(length.rsqrt_().mul_(self.threshold))
+            if normals is not None:
+                flux = dual.addcmul(normals, dot(normals, dual), value=-1)
+        return self._primal(noisy, flux), _Carry(carry.box, normals, dual, flux)
+
+    def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
+        """ADMM in its Douglas–Rachford form, which keeps one image between steps."""
+        box, smooth = state.carry.box, torch.zeros_like(state.x)
+        smooth[box], carry = self._denoise(state.x[box], state.carry)
+        penalty = self.weight * posterior.noise * posterior.context.gain**0.5 / self.threshold
+        fitted = posterior.prox(state.x.lerp(smooth, 2), posterior.measurement, penalty)
+        x = state.x.add(fitted, alpha=_RELAXATION).sub_(smooth, alpha=_RELAXATION)
+        return State(x, fitted, state.step + 1, carry)
+
+
+@attrs.frozen
+class DirectionalTV(TotalVariation):
+    """The penalty is λ·Σ|(I − ξξᵀ)∇x|: an edge is cheap where the aux has one that is parallel."""
+
+    edge: float = attrs.field(default=0.08, validator=gt(0))
+    """η in ξ = ∇g / √(|∇g|² + η²): the step in the aux g that begins to count as an edge."""
+
+    def _normals(self, posterior: Posterior, box: Tile) -> Tensor | None:
+        aux, coverage = posterior.context.aux[box], posterior.context.coverage[box]
+        if not coverage.any():
+            return None
+        return edge_normals(aux, coverage, self.edge, self._axes).to(posterior.first.dtype)
