@@ -10,6 +10,8 @@ MAX_VOXELS = 2**28  # a 640³ volume
 MAX_AXIS = 4096
 MAX_SAMPLES = 2**30  # complex k-space samples, 8 GiB
 MAX_COILS = 128
+MAX_READOUTS = 2**21  # of an ISMRMRD file
+MAX_FILES = 20_000  # in a DICOM folder
 MAX_TEXT = 2**24  # bytes of a sidecar or text header
 
 

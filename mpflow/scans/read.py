@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import attrs
 import numpy as np
@@ -11,7 +12,9 @@ from nibabel.spatialimages import SpatialImage
 
 from mpflow.errors import MpflowError
 from mpflow.scans.contrasts import contrast_of
-from mpflow.scans.formats.arrays import from_array, map_npy
+from mpflow.scans.formats.arrays import array_image, kspace_of, map_npy
+from mpflow.scans.formats.cfl import read_cfl
+from mpflow.scans.formats.layout import array_axes, parse_layout
 from mpflow.scans.formats.nifti import from_nibabel, read_nifti
 from mpflow.scans.types import Image, KSpace, Scan
 
@@ -19,6 +22,28 @@ Source = str | Path | SpatialImage | np.ndarray | Image | KSpace
 
 _IMAGES = (".nii", ".nii.gz", ".mgz", ".mgh", ".img", ".img.gz", ".hdr")
 _HDF5 = (".h5", ".hdf5", ".hdf", ".mrd", ".ismrmrd")
+
+
+class _Raw(NamedTuple):
+    """How to read k-space. None in its place means that only an image will do."""
+
+    layout: str | None
+    aux_shape: tuple[int, ...] | None
+
+
+def _allowed(raw: _Raw | None, name: str) -> _Raw:
+    if raw is None:
+        raise MpflowError(f"{name}: it is k-space, but an image is needed here")
+    return raw
+
+
+def _read_array(array: np.ndarray, name: str, raw: _Raw | None) -> Scan:
+    """A complex array is k-space, and a real one is an image."""
+    if not np.iscomplexobj(array):
+        return array_image(array, name)
+    (layout, aux_shape), shape = _allowed(raw, name), array.shape
+    axes = parse_layout(layout, shape, name) if layout else array_axes(shape, aux_shape, name)
+    return kspace_of(array, axes, name)
 
 
 @contextmanager
@@ -38,27 +63,41 @@ def _naming(name: str) -> Iterator[None]:
         raise MpflowError(f"{name}: it cannot be read, and may be damaged: {cause:.200}") from error
 
 
-def _read_file(name: str, layout: str | None, aux_shape: tuple[int, ...] | None) -> Scan:
-    path = Path(name)
+def _read_file(name: str, raw: _Raw | None) -> Scan:
+    # BART names a pair of files without its suffix.
+    path = Path(name) if Path(name).exists() else Path(f"{name}.cfl")
+    if not name or not path.exists():
+        raise MpflowError(f"{name or repr(name)}: no such file or folder")
     ending = path.name.lower()
-    if not path.exists():
-        raise MpflowError(f"{name}: no such file or folder")
-    if not path.is_file() or path.stat().st_size == 0:
+    if not path.is_dir() and path.stat().st_size == 0:
         raise MpflowError(f"{name}: the file is empty")
+    if ending.endswith(".cfl") or (ending.endswith(".hdr") and path.with_suffix(".cfl").exists()):
+        return read_cfl(path, name, _allowed(raw, name).layout)
+    if ending.endswith(_IMAGES):
+        return read_nifti(path, name)
     if ending.endswith(".npy"):
-        return from_array(map_npy(path, name), name, layout, aux_shape)
+        return _read_array(map_npy(path, name), name, raw)
     if ending.endswith(_HDF5):
         from mpflow.scans.formats.raw import read_hdf5
 
-        return read_hdf5(path, name, layout)
-    return read_nifti(path, name)
+        return read_hdf5(path, name, _allowed(raw, name).layout)
+    from mpflow.scans.formats.dicom import is_dicom, read_dicom
+
+    if path.is_dir() or is_dicom(path):
+        return read_dicom(path, name)
+    raise MpflowError(
+        f"{name}: not a format that mpflow reads: NIfTI (.nii, .nii.gz), .mgz, DICOM, "
+        "fastMRI or ISMRMRD (.h5, .mrd), BART (.cfl) or .npy"
+    )
 
 
-def _read(source: Source, layout: str | None, aux_shape: tuple[int, ...] | None) -> Scan:
+def _read(source: Source, raw: _Raw | None) -> Scan:
+    if isinstance(source, KSpace):
+        _allowed(raw, source.source)
     if isinstance(source, Image | KSpace):
         return source
     if isinstance(source, np.ndarray):
-        return from_array(np.asarray(np.ma.filled(source, 0)), "the array", layout, aux_shape)
+        return _read_array(np.asarray(np.ma.filled(source, 0)), "the array", raw)
     if not isinstance(source, str | os.PathLike | SpatialImage):
         kind = type(source).__name__
         raise MpflowError(f"a scan is a path, a nibabel image or a NumPy array, not a {kind}")
@@ -67,16 +106,13 @@ def _read(source: Source, layout: str | None, aux_shape: tuple[int, ...] | None)
             scan: Scan = from_nibabel(source, name)
     else:
         with _naming(name := os.fspath(source)):
-            scan = _read_file(name, layout, aux_shape)
+            scan = _read_file(name, raw)
     return attrs.evolve(scan, contrast=contrast_of(Path(name)) or scan.contrast)
 
 
 def read_image(source: Source) -> Image:
     """An image, which may be all zero, as a label map can be."""
-    image = _read(source, None, None)
-    if not isinstance(image, Image):
-        raise MpflowError(f"{image.source}: it is k-space, but an image is needed here")
-    return image
+    return cast(Image, _read(source, None))
 
 
 def read_scan(
@@ -86,7 +122,7 @@ def read_scan(
 
     Without it, `aux_shape` decides whether the first of three axes is slices or coils.
     """
-    scan = _read(source, layout, aux_shape)
+    scan = _read(source, _Raw(layout, aux_shape))
     if isinstance(scan, Image) and not scan.data.any():
         raise MpflowError(f"{scan.source}: it holds no signal: every voxel is zero or NaN")
     return scan

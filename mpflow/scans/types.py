@@ -35,6 +35,7 @@ class KSpace:
     spacing: tuple[float, float, float] | None = None  # mm
     affine: np.ndarray | None = None  # of the cropped result, where the file has a position
     noise: np.ndarray | None = None  # complex64 (coils, samples) of a noise-only scan
+    calibration: np.ndarray | None = None  # a separate scan for coil maps, shaped like `data`
 
 
 Scan = Image | KSpace

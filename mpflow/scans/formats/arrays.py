@@ -1,6 +1,5 @@
 """Bare arrays, in memory or in .npy files."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +7,11 @@ import attrs
 import numpy as np
 
 from mpflow.errors import MpflowError
-from mpflow.scans.formats.layout import Axes, arrange, array_axes, parse_layout
+from mpflow.scans.formats.layout import Axes, arrange
 from mpflow.scans.formats.partitions import from_partitions
 from mpflow.scans.formats.samples import as_kspace
 from mpflow.scans.formats.volume import as_image
-from mpflow.scans.types import KSpace, Scan
+from mpflow.scans.types import Image, KSpace
 
 
 def kspace_of(stored: Any, axes: Axes, name: str, mask: np.ndarray | None = None) -> KSpace:
@@ -22,16 +21,8 @@ def kspace_of(stored: Any, axes: Axes, name: str, mask: np.ndarray | None = None
     return as_kspace(samples, name, mask)
 
 
-def from_array(
-    array: np.ndarray, name: str, layout: str | None, aux_shape: Sequence[int] | None
-) -> Scan:
-    """A complex array is k-space, and a real one is an image."""
-    if not np.iscomplexobj(array):
-        image = as_image(array, np.eye(4), name, owned=False)
-        return attrs.evolve(image, positioned=False)
-    shape = array.shape
-    axes = parse_layout(layout, shape, name) if layout else array_axes(shape, aux_shape, name)
-    return kspace_of(array, axes, name)
+def array_image(array: np.ndarray, name: str) -> Image:
+    return attrs.evolve(as_image(array, np.eye(4), name, owned=False), positioned=False)
 
 
 def map_npy(path: Path, name: str) -> np.ndarray:

@@ -20,12 +20,13 @@ class Encoding:
     field: np.ndarray  # mm; NaN where the header has none
     recon_matrix: np.ndarray
     recon_field: np.ndarray
-    centre: tuple[int | None, ...]  # the counters of the central line and partition
+    centre: np.ndarray  # the counters of the central line and partition; 0 where unset
+    separate_calibration: bool
 
     def permuted(self, order: list[int]) -> "Encoding":
-        *arrays, centre = attrs.astuple(self, recurse=False)
-        matrix, field, recon_matrix, recon_field = (array[order] for array in arrays)
-        return Encoding(matrix, field, recon_matrix, recon_field, tuple(centre[a] for a in order))
+        *arrays, separate = attrs.astuple(self, recurse=False)
+        matrix, field, recon_matrix, recon_field, centre = (array[order] for array in arrays)
+        return Encoding(matrix, field, recon_matrix, recon_field, centre, separate)
 
 
 def parse_header(xml: bytes, name: str) -> Encoding | None:
@@ -55,8 +56,10 @@ def parse_header(xml: bytes, name: str) -> Encoding | None:
     field, recon_field = (triple(f"{s}Space/fieldOfView_mm", np.nan) for s in ("encoded", "recon"))
     recon_field = np.where((recon == 0) & np.isnan(recon_field), field, recon_field)
     centres = (text(f"encodingLimits/kspace_encoding_step_{step}/center") for step in (1, 2))
-    centre = (None, *(int(value) if value else None for value in centres))
-    return Encoding(matrix, field, np.where(recon > 0, recon, matrix), recon_field, centre)
+    centre = np.array([0, *(int(value or 0) for value in centres)])
+    separate = text("parallelImaging/calibrationMode") in ("separate", "external")
+    recon = np.where(recon > 0, recon, matrix)
+    return Encoding(matrix, field, recon, recon_field, centre, separate)
 
 
 def axis_grid(encoding: Encoding, axis: int) -> tuple[int, int, float]:

@@ -66,7 +66,9 @@ def _slice_axis(image: Image, fields: dict[str, Any]) -> int:
     if isinstance(cosines, list) and len(cosines) == 6:
         normal = np.cross(cosines[:3], cosines[3:]) * [-1, -1, 1]  # LPS to RAS
         return int(np.abs(normal @ image.affine[:3, :3] / spacing).argmax())
-    step = fields.get("SpacingBetweenSlices") or spacing.max()
+    # Pixels are usually square, which singles out the slice axis; else it is the coarsest.
+    unique = [size for size in spacing if _close(spacing, size).sum() == 1]
+    step = fields.get("SpacingBetweenSlices") or max(unique, default=spacing[0])
     fitting = [axis for axis in range(3) if _close(spacing[axis], step)] or [int(spacing.argmax())]
     named = {"i": 0, "j": 1, "k": 2}.get(str(fields.get("SliceEncodingDirection"))[:1], -1)
     return named if named in fitting else fitting[-1]
