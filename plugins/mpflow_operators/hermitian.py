@@ -4,42 +4,41 @@ import torch
 from torch import Tensor
 
 from mpflow_operators.coil_noise import outermost, robust_level
+from mpflow_operators.single_coil import mirrored
 
 _EXCESS = 1.5  # the centre's asymmetry over the noise; chance stays well below this
-_ROUNDING = 1e-3  # of the centre's signal; less asymmetry than this does no harm
-_FEWEST_PAIRS = 16
+_ROUNDING = 1e-5  # of the centre's signal
+_FEWEST_PAIRS = 64
 
 
-def mirrored(k: Tensor) -> Tensor:
-    """The value at −k, over the last two axes of centred k-space."""
-    return k.flip(-2, -1).roll([1 - size % 2 for size in k.shape[-2:]], (-2, -1))
+def _rms(samples: Tensor) -> float:
+    return float(samples.abs().square().mean().div(2).sqrt())
 
 
 def real_image_phase(k: Tensor, mask: Tensor) -> tuple[Tensor, float] | None:
-    """Each slice's phase and the noise level, or None if the image is not real.
+    """Each slice's phase and the noise level, or None unless the image is seen to be real.
 
     `k` and `mask` are (slices, rows, cols). For a real image, y(k) − y(−k)* is white noise, so it
     is no larger where the signal is strong than where it is weak.
     """
-    phases, outer, centres = [], [], []
-    for samples, sampled in zip(k, mask, strict=True):
+    phases, weak, errors, signal = k.new_ones(len(k)), [], [], 0.0
+    for index, (samples, sampled) in enumerate(zip(k, mask, strict=True)):
         paired = sampled & mirrored(sampled)
-        here, there = samples[paired], mirrored(samples)[paired]
-        if len(here) < _FEWEST_PAIRS:
+        here, there = (side[paired].to(torch.complex128) for side in (samples, mirrored(samples)))
+        if not here.any():
+            continue
+        # Pairs on one line through the centre cannot see a phase that varies across that line.
+        if len(here) < _FEWEST_PAIRS or min(paired.any(0).sum(), paired.any(1).sum()) < 3:
             return None
         phase = torch.exp(0.5j * (here * there).sum().angle())
-        strongest = (here * there).abs().topk(min(len(here) // 4, 128)).indices
         origin = samples[samples.shape[0] // 2, samples.shape[1] // 2]
-        phases.append(-phase if (origin / phase).real < 0 else phase)  # tissue is positive
-        if here.any():
-            asymmetry = (here / phase - (there / phase).conj()) / 2**0.5
-            outer.append(asymmetry[outermost(paired, 0.5)[paired]])
-            rms = (
-                part[strongest].norm() / (2 * len(strongest)) ** 0.5 for part in (asymmetry, here)
-            )
-            centres.append(tuple(rms))
-    noise = robust_level(torch.cat(outer)) if outer else 0.0
-    floor = _ROUNDING * max((signal for _, signal in centres), default=0) / 100
-    if any(error > max(_EXCESS * noise, floor) for error, _ in centres):
+        phases[index] = -phase if (origin / phase).real < 0 else phase  # tissue is positive
+        asymmetry = (here / phase - (there / phase).conj()) / 2**0.5
+        strong = ~outermost(paired, 1 - min(128 / len(here), 0.5))[paired]
+        weak.append(asymmetry[outermost(paired, 0.5)[paired]])
+        errors.append(_rms(asymmetry[strong]))
+        signal = max(signal, _rms(here[strong]))
+    if not weak:
         return None
-    return torch.stack(phases), noise
+    noise = robust_level(torch.cat(weak))
+    return (phases, noise) if max(errors) <= max(_EXCESS * noise, _ROUNDING * signal) else None

@@ -1,14 +1,15 @@
 """Several coils, or one with a phase: sensitivity maps, then a masked FFT."""
 
+from collections.abc import Callable
 from functools import cached_property
+from math import prod
 
 import attrs
 import torch
 from torch import Tensor
 
 from mpflow.numerics.cg import conjugate_gradients
-from mpflow.numerics.fourier import fft, ifft
-from mpflow_operators.single_coil import PLANE, mask_undersampling
+from mpflow_operators.single_coil import SingleCoil, mask_undersampling, slices_first, slices_last
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -29,38 +30,56 @@ class MultiCoil:
         sampled, maps = (t if t.shape[-1] == 1 else t[..., span] for t in (self.sampled, self.maps))
         return attrs.evolve(self, sampled=sampled, maps=maps)
 
+    # Coils are taken one at a time: the work stays in the cache, and memory does not grow.
+
+    @cached_property
+    def _coil(self) -> SingleCoil:
+        return SingleCoil(self.sampled, real=False)
+
     def forward(self, x: Tensor) -> Tensor:
-        return fft(self.maps * x, PLANE) * self.sampled
+        rows, cols, slices = x.shape
+        y = slices_last(self.maps.new_empty(slices, len(self.maps), rows, cols))
+        for coil, sensitivity in enumerate(self.maps):
+            y[coil] = self._coil.forward(sensitivity * x)
+        return y
 
     def adjoint(self, y: Tensor) -> Tensor:
-        image = (self.maps.conj() * ifft(y * self.sampled, PLANE)).sum(0)
+        image = torch.zeros_like(y[0])
+        for sensitivity, samples in zip(self.maps, y, strict=True):
+            image.addcmul_(sensitivity.conj(), self._coil.adjoint(samples))
         return image.real if self.real else image
 
     def interpolate(self, y: Tensor) -> Tensor:
         """Zero filling."""
-        return self.adjoint(y)
+        image = self.adjoint(y)
+        return image / sum((m * m.conj()).real for m in self.maps).clamp(min=1e-6)
 
     @cached_property
-    def _slices_first(self) -> tuple[Tensor, Tensor, tuple[int, ...]]:
-        """Maps and uncentred mask laid out for the FFT, and the axes that the mask varies along."""
-        mask = torch.fft.ifftshift(self.sampled, PLANE).permute(2, 0, 1)[:, None]
-        axes = tuple(a for a in (-2, -1) if (mask != mask.narrow(a, 0, 1)).any()) or (-1,)
-        return self.maps.permute(3, 0, 1, 2).contiguous(), mask.to(self.maps.dtype), axes
-
-    def prox(self, x: Tensor, y: Tensor, weight: Tensor | float) -> Tensor:
-        maps, mask, axes = self._slices_first
+    def _normal(self) -> Callable[[Tensor], Tensor]:
+        """AᴴA on (slices, rows, cols). It convolves each coil's image, which needs no centring."""
+        mask = torch.fft.ifftshift(slices_first(self.sampled), (-2, -1))
+        axes = [axis for axis in (-2, -1) if (mask != mask.narrow(axis, 0, 1)).any()] or [-1]
+        passed = mask.to(self.maps.dtype).contiguous() / prod(mask.shape[axis] for axis in axes)
+        maps = self.maps.movedim(-1, 1).contiguous()
+        conjugates, real = maps.conj_physical(), self.real
 
         def normal(v: Tensor) -> Tensor:
-            coils = torch.fft.ifftn(torch.fft.fftn(maps * v[:, None], dim=axes) * mask, dim=axes)
-            image = (maps.conj() * coils).sum(1)
-            return image.real if self.real else image
+            v = v.to(maps.dtype)
+            image = torch.zeros_like(v)
+            for sensitivity, conjugate in zip(maps, conjugates, strict=True):
+                spectrum = torch.fft.fftn(sensitivity * v, dim=axes).mul_(passed)
+                image.addcmul_(conjugate, torch.fft.ifftn(spectrum, dim=axes, norm="forward"))
+            return image.real if real else image
 
-        start = x.permute(2, 0, 1)
-        target = self.adjoint(y).permute(2, 0, 1) - normal(start)
+        return normal
+
+    def prox(self, x: Tensor, y: Tensor, weight: Tensor | float) -> Tensor:
+        start = slices_first(x).contiguous()
+        target = slices_first(self.adjoint(y)).contiguous() - self._normal(start)
         change = conjugate_gradients(
-            lambda v: normal(v) + weight * v, target, self.iterations, axes=(1, 2)
+            lambda v: self._normal(v) + weight * v, target, self.iterations, axes=(1, 2)
         )
-        return (start + change).permute(1, 2, 0)
+        return slices_last(start + change)
 
 
 def ring_of_coils(shape: tuple[int, int], coils: int, generator: torch.Generator) -> Tensor:

@@ -6,14 +6,26 @@ import attrs
 import torch
 from torch import Tensor
 
-from mpflow.numerics.fourier import fft, ifft
+from mpflow.numerics.fourier import centring_ramps
 
-PLANE = (-3, -2)
+
+def slices_first(volume: Tensor) -> Tensor:
+    """A view with (rows, cols) last, where the FFT is fastest."""
+    return volume.movedim(-1, 0)
+
+
+def slices_last(stack: Tensor) -> Tensor:
+    return stack.movedim(0, -1)
+
+
+def mirrored(k: Tensor) -> Tensor:
+    """The value at −k, over the last two axes of centred k-space."""
+    return k.flip(-2, -1).roll([1 - size % 2 for size in k.shape[-2:]], (-2, -1))
 
 
 def mask_undersampling(mask: Tensor) -> tuple[float, ...]:
     """Which of rows and columns a (rows, cols, slices) mask thins out, and by how much."""
-    rows, cols = (1 / float(mask.any(other).float().mean()) for other in (1, 0))
+    rows, cols = (1 / float(mask.any(other).any(-1).float().mean()) for other in (1, 0))
     return round(rows, 1), round(cols, 1), 1.0
 
 
@@ -33,12 +45,20 @@ class SingleCoil:
         shared = self.sampled.shape[2] == 1
         return self if shared else attrs.evolve(self, sampled=self.sampled[..., span])
 
+    @cached_property
+    def _ramps(self) -> tuple[Tensor, Tensor]:
+        """What centres the FFT; the second is zero where nothing is sampled."""
+        before, after = centring_ramps(self.sampled.shape[:2], self.sampled.device)
+        return before, after * slices_first(self.sampled).contiguous()
+
     def forward(self, x: Tensor) -> Tensor:
-        return fft(x, PLANE) * self.sampled
+        before, after = self._ramps
+        return slices_last(torch.fft.fft2(before * slices_first(x), norm="ortho").mul_(after))
 
     def adjoint(self, y: Tensor) -> Tensor:
-        image = ifft(y * self.sampled, PLANE)
-        return image.real if self.real else image
+        before, after = self._ramps
+        image = torch.fft.ifft2(after.conj() * slices_first(y), norm="ortho").mul_(before.conj())
+        return slices_last(image.real if self.real else image)
 
     def interpolate(self, y: Tensor) -> Tensor:
         """Zero filling."""
@@ -46,14 +66,9 @@ class SingleCoil:
 
     @cached_property
     def _normal(self) -> Tensor:
-        """The spectrum of AᴴA, uncentred. A real image's sample at k also tells of −k."""
-        mask = torch.fft.ifftshift(self.sampled.float(), PLANE)
-        return (mask + mask.flip(PLANE).roll((1, 1), PLANE)) / 2 if self.real else mask
+        """The spectrum of AᴴA where it is sampled. A real image's sample at k also tells of −k."""
+        paired = mirrored(slices_first(self.sampled)) | (not self.real)
+        return slices_last(0.5 + 0.5 * paired)
 
     def prox(self, x: Tensor, y: Tensor, weight: Tensor | float) -> Tensor:
-        # AᴴA is a convolution, which needs no centring.
-        spectrum = torch.fft.fftn(x, dim=PLANE)
-        data = torch.fft.fftn(self.adjoint(y), dim=PLANE)
-        step = (self._normal > 0) / (self._normal + weight)
-        solved = torch.fft.ifftn(spectrum + step * (data - self._normal * spectrum), dim=PLANE)
-        return solved.real if self.real else solved
+        return x - self.adjoint((self.forward(x) - y) * (1 / (self._normal + weight)))
