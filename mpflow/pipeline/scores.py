@@ -21,7 +21,7 @@ def heading(name: str, metric: Metric) -> str:
     return f"{name} ({metric.backbone})" if hasattr(metric, "backbone") else name
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A spreadsheet would run a file name such as "=1+1" as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
@@ -56,7 +56,7 @@ class Evaluation:
 
     def as_csv(self) -> str:
         text = io.StringIO()
-        rows = ([_as_text(name), *figures] for name, *figures in self.rows)
+        rows = ([as_text(name), *figures] for name, *figures in self.rows)
         csv.writer(text).writerows([self.headings, *rows])
         return text.getvalue()
 
