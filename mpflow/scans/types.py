@@ -15,7 +15,7 @@ class Image:
     source: str = "image"  # how messages name it
     contrast: str | None = None  # where the file's name says
     thickness: tuple[float | None, ...] = (None, None, None)  # mm, where a header says
-    positioned: bool = True  # False for a bare array, whose affine is only the identity
+    positioned: bool = True  # False for a bare array, or a header that states no orientation
     notes: tuple[str, ...] = ()  # what the reader decided, for the user to read
 
     @property

@@ -78,6 +78,11 @@ def test_an_array_has_no_position_and_any_strides():
     assert read_scan(image) is image
 
 
+def test_a_header_with_neither_form_gives_no_position(tmp_path):
+    assert read_image(save(tmp_path / "a.nii")).positioned
+    assert not read_image(save(tmp_path / "a.nii", affine=None)).positioned
+
+
 def test_a_change_to_a_loaded_image_is_seen(tmp_path):
     loaded = nib.load(save(tmp_path / "sub-01_T2w.nii.gz"))
     loaded.get_fdata()[0] = 7
@@ -150,7 +155,8 @@ AXIAL, SAGITTAL = [1, 0, 0, 0, 1, 0], [0, 1, 0, 0, 0, -1]
         ((3, 3, 3), 2.5, {"SliceEncodingDirection": "j-"}, 1),
         ((3, 3, 3), 2.5, {"ImageOrientationPatientDICOM": SAGITTAL}, 0),
         ((4, 4, 2), 2, {"SpacingBetweenSlices": 2}, 2),
-        ((4, 4, 2), 2, {}, 2),
+        ((4, 4, 2), 2, {"SpacingBetweenSlices": "n/a"}, 2),
+        ((3, 3, 3), 2.5, {"ImageOrientationPatientDICOM": list(map(str, SAGITTAL))}, 0),
         ((1, 1, 1), 5, {}, None),
         ((1, 1, 3), 5, {"SpacingBetweenSlices": 5.5, "ImageOrientationPatientDICOM": AXIAL}, None),
         ((1, 1, 3), 1, {}, None),

@@ -149,6 +149,12 @@ def test_a_bad_fastmri_file_is_refused(tmp_path, datasets, cause):
         read_scan(h5(tmp_path, **datasets))
 
 
+def test_a_spike_is_not_taken_for_the_centre():
+    spiked = PEAKED.astype(np.complex64)
+    spiked[0, 0, 1, 1] = 1e4
+    assert_holds(read_scan(spiked), spiked, True)
+
+
 def test_hdf5_reads_no_other_file_and_believes_no_huge_shape(tmp_path):
     layout = h5py.VirtualLayout(FULL.shape, "c8")
     layout[:] = h5py.VirtualSource(h5(tmp_path, kspace=FULL), "kspace", FULL.shape)

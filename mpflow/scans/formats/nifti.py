@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import attrs
 import nibabel as nib
 import numpy as np
 from nibabel.arrayproxy import ArrayProxy
@@ -18,7 +19,7 @@ from mpflow.scans.types import Image
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # NIfTI's codes for metres and microns
 
 
-def _affine(image: Any) -> np.ndarray:
+def affine_in_mm(image: Any) -> np.ndarray:
     """nibabel prefers the sform to the qform, but leaves either in the header's unit."""
     affine = image.header.get_best_affine() if image.affine is None else image.affine
     if not isinstance(image.header, nib.Nifti1Header):
@@ -44,11 +45,14 @@ def _voxels(proxy: ArrayProxy, name: str) -> np.ndarray:
 def from_nibabel(image: Any, name: str) -> Image:
     volume_shape(image.shape, image.dataobj.dtype, name)
     if isinstance(image.dataobj, ArrayProxy) and not image.in_memory:
-        read = as_image(_voxels(image.dataobj, name), _affine(image), name)
+        read = as_image(_voxels(image.dataobj, name), affine_in_mm(image), name)
     else:  # its cache holds any change made through get_fdata()
         cached = isinstance(image.dataobj, ArrayProxy) and image.dataobj.dtype.kind != "c"
         voxels = image.get_fdata(caching="unchanged") if cached else np.asarray(image.dataobj)
-        read = as_image(voxels, _affine(image), name, owned=False)
+        read = as_image(voxels, affine_in_mm(image), name, owned=False)
+    if isinstance(header := image.header, nib.Nifti1Header):
+        # With neither form, nibabel guesses an orientation, which may mirror the head.
+        read = attrs.evolve(read, positioned=bool(header["sform_code"] or header["qform_code"]))
     return with_sidecar(read, Path(file)) if (file := image.get_filename()) else read
 
 

@@ -20,7 +20,8 @@ def complete_along(samples: np.ndarray, axis: int) -> bool:
 
     Zero padding at its ends does not count as missing: it interpolates.
     """
-    present = np.moveaxis(samples.any(1, keepdims=True), axis, 0).reshape(samples.shape[axis], -1)
+    present = np.asarray(samples.any(1, keepdims=True))
+    present = np.moveaxis(present, axis, 0).reshape(samples.shape[axis], -1)
     present = present[:, present.any(0)]
     used = np.flatnonzero(present.any(1))
     return used.size == 0 or bool(present[used[0] : used[-1] + 1].mean() > 0.999)

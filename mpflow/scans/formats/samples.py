@@ -24,11 +24,19 @@ def _survey(samples: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     return present, strength
 
 
+def _level_around(strength: np.ndarray, point: np.ndarray) -> float:
+    """The median of the measured samples near a point, so that a lone spike does not count."""
+    near = (np.arange(at - 2, at + 3) % n for at, n in zip(point, strength.shape, strict=True))
+    block = strength[np.ix_(*near)]
+    return float(np.median(block[block > 0])) if block.any() else 0.0
+
+
 def _require_centred(strength: np.ndarray, name: str) -> None:
     """An image's spectrum has one tall peak, which unshifted or misnamed axes move away."""
-    peak = np.unravel_index(strength.argmax(), strength.shape)
     shape = np.array(strength.shape)
-    tall = strength[peak] > 10 * np.median(strength[strength > 0])
+    peak = np.array(np.unravel_index(strength.argmax(), strength.shape))
+    rivals = _level_around(strength, shape // 2), np.median(strength[strength > 0])
+    tall = _level_around(strength, peak) > 3 * max(rivals)
     if tall and (np.abs(peak - shape // 2) > shape / 4 + 1).any():
         raise MpflowError(
             f"{name}: its k-space of {shape[0]} × {shape[1]} peaks at row {peak[0]}, column "
@@ -39,7 +47,7 @@ def _require_centred(strength: np.ndarray, name: str) -> None:
 
 def _mask_from_zeros(present: np.ndarray) -> np.ndarray:
     """One mask for all slices, unless they differ. An empty slice is taken as measured."""
-    union, counts = present.any(0, keepdims=True), present.sum((1, 2))
+    union, counts = np.asarray(present.any(0, keepdims=True)), present.sum((1, 2))
     usual = (counts == 0) | (counts >= (1 - _STRAY_ZEROS) * union.sum())
     return union if usual.all() else np.where(usual[:, None, None], union, present)
 

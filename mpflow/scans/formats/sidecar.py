@@ -12,11 +12,12 @@ from mpflow.errors import MpflowError
 from mpflow.scans.limits import read_small
 from mpflow.scans.types import Image
 
+_COSINES = "ImageOrientationPatientDICOM"
 _TOLERANCE = 0.02  # headers round their numbers
 _THICKNESS_OVER_SPACING = 0.26, 2.05  # from wide gaps to slices that overlap by half
 
 
-def _sidecars(path: Path) -> Iterator[Path]:
+def sidecar_files(path: Path) -> Iterator[Path]:
     """From the dataset's root down to the image's own, by BIDS's inheritance principle."""
     stem = Path(path.name.removesuffix(".gz")).stem
     *entities, suffix = stem.split("_")
@@ -51,8 +52,13 @@ def _fields(file: Path) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise MpflowError(f'{file}: a sidecar is a JSON object, such as {{"SliceThickness": 4.5}}')
     for key in ("SliceThickness", "SpacingBetweenSlices"):
-        if fields.get(key) is not None:
-            fields[key] = _length(fields[key], key, file)
+        if key in fields:
+            fields[key] = None if fields[key] in (None, "n/a") else _length(fields[key], key, file)
+    if cosines := fields.get(_COSINES):
+        try:
+            fields[_COSINES] = np.array(cosines, float).reshape(2, 3)
+        except (TypeError, ValueError) as error:
+            raise MpflowError(f"{file}: {_COSINES} must be six numbers") from error
     return fields
 
 
@@ -62,9 +68,9 @@ def _close(a: Any, b: float) -> Any:
 
 def _slice_axis(image: Image, fields: dict[str, Any]) -> int:
     """Geometry comes first: tools that reorient an image leave its sidecar's axis name stale."""
-    spacing, cosines = image.spacing, fields.get("ImageOrientationPatientDICOM")
-    if isinstance(cosines, list) and len(cosines) == 6:
-        normal = np.cross(cosines[:3], cosines[3:]) * [-1, -1, 1]  # LPS to RAS
+    spacing, cosines = image.spacing, fields.get(_COSINES)
+    if isinstance(cosines, np.ndarray):
+        normal = np.cross(*cosines) * [-1, -1, 1]  # LPS to RAS
         return int(np.abs(normal @ image.affine[:3, :3] / spacing).argmax())
     # Pixels are usually square, which singles out the slice axis; else it is the coarsest.
     unique = [size for size in spacing if _close(spacing, size).sum() == 1]
@@ -89,7 +95,7 @@ def _resampled(spacing: np.ndarray, axis: int, fields: dict[str, Any]) -> bool:
 
 def with_sidecar(image: Image, path: Path) -> Image:
     """The image with the slice thickness that its sidecars state, if that still applies."""
-    fields = {key: value for file in _sidecars(path) for key, value in _fields(file).items()}
+    fields = {key: value for file in sidecar_files(path) for key, value in _fields(file).items()}
     if not (thickness := fields.get("SliceThickness")):
         return image
     axis = _slice_axis(image, fields)
