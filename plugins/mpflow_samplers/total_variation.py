@@ -5,16 +5,21 @@ import torch
 from attrs.validators import ge, gt
 from torch import Generator, Tensor
 
+from mpflow.numerics.device import batch_pixels
 from mpflow.numerics.tiles import Tile, find_tiles
 from mpflow.protocols import Posterior, State
 from mpflow_samplers.differences import Axes, add_divergence, dot, edge_normals, gradient
 
 _RELAXATION = 1.8  # Eckstein and Bertsekas 1992; ADMM converges for any value below 2
+_HALO = 2  # slices that a block shares with each neighbour, so that no seam shows
 
 
 @attrs.frozen(eq=False)
-class _Carry:
-    box: Tile  # around the head; the image is zero outside it
+class _Block:
+    """A part of the head small enough for the cache. Outside all blocks the image is zero."""
+
+    tile: Tile
+    reach: Tile  # the tile and its halo
     normals: Tensor | None
     dual: Tensor
     flux: Tensor  # (I − ξξᵀ)·dual
@@ -24,10 +29,10 @@ class _Carry:
 class TotalVariation:
     """argmin ½‖A x − y‖² + λ·Σ|∇x| by ADMM, with the operator's exact data step."""
 
-    steps: int = attrs.field(default=20, validator=ge(1))
+    steps: int = attrs.field(default=35, validator=ge(1))
     weight: float = attrs.field(default=0.2, validator=gt(0))
     """λ over σ·‖A 1‖/‖1‖, so that it follows the noise and the operator."""
-    threshold: float = attrs.field(default=0.03, validator=gt(0))
+    threshold: float = attrs.field(default=0.035, validator=gt(0))
     """λ over ADMM's penalty. It sets how fast the result is reached, and not which."""
     inner_steps: int = attrs.field(default=2, validator=ge(1))
     """Steps on the penalty's dual for each data step. More pay where the data step is slow."""
@@ -47,20 +52,20 @@ class TotalVariation:
         return None
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
-        x = posterior.first
-        [box] = find_tiles(posterior.interpolated, posterior.noise, x.numel()) or [
-            (slice(None),) * 3
-        ]
-        dual = x.new_zeros(len(self._axes), *x[box].shape)
-        return State(x, x, carry=_Carry(box, self._normals(posterior, box), dual, dual))
+        x, halo, blocks = posterior.first, _HALO * self.whole_volume, []
+        for tile in find_tiles(posterior.interpolated, posterior.noise, 3 * batch_pixels(x.device)):
+            reach = slice(max(tile[0].start - halo, 0), tile[0].stop + halo), *tile[1:]
+            dual = x.new_zeros(()).expand(len(self._axes), *x[reach].shape)
+            blocks.append(_Block(tile, reach, self._normals(posterior, reach), dual, dual))
+        return State(x, x, carry=blocks)
 
     def _primal(self, noisy: Tensor, flux: Tensor) -> Tensor:
         smooth = add_divergence(noisy, flux, self._axes)
         return smooth.clamp_(min=0) if self.nonnegative and not smooth.is_complex() else smooth
 
-    def _denoise(self, noisy: Tensor, carry: _Carry) -> tuple[Tensor, _Carry]:
+    def _denoise(self, noisy: Tensor, block: _Block) -> tuple[Tensor, _Block]:
         """Projected gradient steps on the dual of the penalty's prox, from where they ended."""
-        normals, dual, flux = carry.normals, carry.dual, carry.flux
+        normals, dual, flux = block.normals, block.dual, block.flux
         rate = 1 / (4 * len(self._axes))  # 1 / ‖∇‖²
         for _ in range(self.inner_steps):
             field = gradient(self._primal(noisy, flux), self._axes)
@@ -71,23 +76,27 @@ class TotalVariation:
             flux = dual.mul_(length.rsqrt_().mul_(self.threshold))
             if normals is not None:
                 flux = dual.addcmul(normals, dot(normals, dual), value=-1)
-        return self._primal(noisy, flux), _Carry(carry.box, normals, dual, flux)
+        return self._primal(noisy, flux), attrs.evolve(block, dual=dual, flux=flux)
 
     def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
         """ADMM in its Douglas–Rachford form, which keeps one image between steps."""
-        box, smooth = state.carry.box, torch.zeros_like(state.x)
-        smooth[box], carry = self._denoise(state.x[box], state.carry)
+        reflected, blocks = -state.x, []
+        for before in state.carry:
+            smooth, block = self._denoise(state.x[before.reach], before)
+            own = reflected[block.tile]
+            own.add_(smooth.narrow(0, block.tile[0].start - block.reach[0].start, len(own)), alpha=2)
+            blocks.append(block)
         penalty = self.weight * posterior.noise * posterior.context.gain**0.5 / self.threshold
-        fitted = posterior.prox(state.x.lerp(smooth, 2), posterior.measurement, penalty)
-        x = state.x.add(fitted, alpha=_RELAXATION).sub_(smooth, alpha=_RELAXATION)
-        return State(x, fitted, state.step + 1, carry)
+        fitted = posterior.prox(reflected, posterior.measurement, penalty)
+        x = reflected.lerp_(fitted, 2).lerp_(state.x, 1 - _RELAXATION / 2)
+        return State(x, fitted, state.step + 1, blocks)
 
 
 @attrs.frozen
 class DirectionalTV(TotalVariation):
     """The penalty is λ·Σ|(I − ξξᵀ)∇x|: an edge is cheap where the aux has one that is parallel."""
 
-    edge: float = attrs.field(default=0.08, validator=gt(0))
+    edge: float = attrs.field(default=0.06, validator=gt(0))
     """η in ξ = ∇g / √(|∇g|² + η²): the step in the aux g that begins to count as an edge."""
 
     def _normals(self, posterior: Posterior, box: Tile) -> Tensor | None:
