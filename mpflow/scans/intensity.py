@@ -6,7 +6,8 @@ _SAMPLES = 400_000
 _EXTREME = 4  # times the tissue's 95th percentile
 
 
-def _some(volume: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
+def sample_of(volume: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
+    """Roughly this many voxels, from all over."""
     flat = volume.ravel("K")
     # An odd stride does not fall into step with the usual, even row lengths.
     return flat[:: flat.size // count | 1]
@@ -14,7 +15,7 @@ def _some(volume: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
 
 def intensity_scale(volume: np.ndarray) -> float:
     """The 99.5th percentile of the tissue. Percentiles alone, so hot voxels cannot move it."""
-    values = np.abs(_some(volume))
+    values = np.abs(sample_of(volume))
     if not values.any():
         values = np.abs(volume)
     values = values[values > 0]
@@ -29,7 +30,7 @@ def intensity_scale(volume: np.ndarray) -> float:
 
 def background_level(volume: np.ndarray, noise: float) -> float:
     """The offset that a scan was saved with, as by z-scoring. 0 where its background is dark."""
-    values = _some(volume, _SAMPLES // 4)
+    values = sample_of(volume, _SAMPLES // 4)
     dark, bright = np.quantile(values, [0.01, 0.99])
     span = bright - dark
     darkest = values[np.abs(values - dark) <= 4 * noise + 0.01 * span]

@@ -11,9 +11,10 @@ import attrs
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mpflow.scans.intensity import intensity_scale
+from mpflow.scans.intensity import intensity_scale, sample_of
 
-_BLOCKS = 4000  # at most this many are looked at
+_TINY = 1e-60  # keeps a constant block's logarithms and ratios finite
+_BLOCKS = 3000  # at most this many are looked at
 _FLATTEST = 0.15  # the share of them that is measured
 _AIR = 1.5  # a magnitude's mean over its noise, below which it holds no signal
 _TISSUE = 0.2  # of bright tissue
@@ -68,18 +69,18 @@ def _floor(blocks: np.ndarray, magnitude: bool) -> _Floor:
     if not blocks.size or blocks[0].size < 8:
         return _Floor()
     values = blocks.reshape(len(blocks), -1).astype(float)
-    energy = (values @ reduce(np.kron, map(dct_matrix, shape)).T) ** 2 + 1e-100
+    sizes = np.abs(values @ reduce(np.kron, map(dct_matrix, shape)).T)
     # Ranking frequencies by a sum over the axes leaves chance little to choose from.
-    typical = np.log(energy).mean(0).reshape(shape)
+    typical = np.log(sizes[:: len(sizes) // 256 | 1] + _TINY).mean(0).reshape(shape)
     ranks = sum(typical.mean(others, keepdims=True) for others in ((1, 2), (0, 2), (0, 1)))
     quarter = values.shape[1] // 4
     faintest, second, rest = np.split(1 + np.ravel(ranks)[1:].argsort(), [quarter, 2 * quarter])
     count = max(round(_FLATTEST * len(blocks)), min(24, len(blocks) // 2), 1)
-    flattest = np.sqrt(energy[:, rest]).sum(1).argsort()[:count]
-    energy, means = energy[flattest], values[flattest].mean(1, keepdims=True)
-    shrink = np.ones_like(means)
+    flattest = np.argpartition(sizes @ np.bincount(rest, minlength=typical.size), count - 1)[:count]
+    energy, means = (sizes[flattest] + _TINY) ** 2, values[flattest].mean(1, keepdims=True)
+    shrink, faint = np.ones_like(means), energy[:, faintest].mean(1, keepdims=True)
     for _ in range(4 * magnitude):  # noise varies less in the dark (Koay and Basser 2006)
-        level = np.sqrt((energy[:, faintest] / shrink).mean())
+        level = np.sqrt((faint / shrink).mean())
         shrink = np.interp(means / level, _RICE_MEANS, _RICE_VARIANCES)
     spectrum = (energy / shrink).mean(0)
     slope = spectrum[second].mean() / spectrum[faintest].mean()
@@ -120,8 +121,8 @@ def image_noise(volume: np.ndarray, spacing: Sequence[float] | np.ndarray = (1, 
         return 0.0
     sizes, magnitude = np.asarray(spacing), (volume < 0).mean() < 1e-3
     anywhere = _whitened_floor(volume, sizes, -np.inf, magnitude)
-    tissue = _TISSUE * intensity_scale(volume)
-    if anywhere.brightness > tissue or volume.size < _BLOCKS:
+    tissue = _TISSUE * intensity_scale(sample_of(volume, 10_000))
+    if anywhere.brightness > tissue or anywhere.level > tissue / 4 or volume.size < _BLOCKS:
         return anywhere.level
     # Some scanners and most resampling tools leave a background quieter than the head.
     inside = _whitened_floor(volume, sizes, tissue, magnitude)

@@ -1,10 +1,11 @@
 """Slice profiles, as matrices from a fine axis to a coarse one over the same field of view."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 Profile = Literal["gaussian", "box", "sinc"]
+PROFILES: tuple[Profile, ...] = get_args(Profile)
 
 
 def _offsets(fine: int, coarse: int) -> np.ndarray:
@@ -31,6 +32,13 @@ def profile_matrix(fine: int, coarse: int, profile: Profile, width: float = 1.0)
         angle = np.pi * np.where(offsets == 0, 1e-9, offsets) / fine
         rows = np.sin(coarse * angle) / (np.sin(angle) if coarse % 2 else np.tan(angle))
     return rows / rows.sum(1, keepdims=True)
+
+
+def along(matrix: np.ndarray, volume: np.ndarray, axis: int) -> np.ndarray:
+    """The matrix applied to every line of a volume along one axis."""
+    lines = np.moveaxis(volume, axis, 1 if axis < 2 else 2)
+    matrix = matrix.astype(volume.dtype)
+    return np.moveaxis(matrix @ lines, 1, axis) if axis < 2 else lines @ matrix.T
 
 
 def spline_matrix(fine: int, coarse: int) -> np.ndarray:

@@ -10,14 +10,16 @@ from attrs.validators import and_, deep_iterable, ge, gt, le, optional
 from mpflow.errors import MpflowError
 from mpflow.protocols import Measured
 from mpflow.scans.geometry import regrid
-from mpflow.scans.intensity import intensity_scale
+from mpflow.scans.levels import image_levels
 from mpflow.scans.limits import check_size
-from mpflow.scans.noise import image_noise
 from mpflow.scans.types import Image, Scan, Shape
+from mpflow_operators.profile_choice import choose_profiles, describe
 from mpflow_operators.profiles import Profile, profile_matrix
 from mpflow_operators.separable import Separable
 
 _COARSE = 1.25  # an axis is refined when its voxels are more than this many times the target
+_COARSEST = 32  # beyond this, the header's unit is more likely wrong than the scan so coarse
+_WIDTHS = 0.05, 8  # the thickness over spacing that a header is believed in
 
 
 @attrs.frozen
@@ -50,44 +52,74 @@ class SuperResolution:
         return isinstance(scan, Image)
 
     def _fine_shape(self, scan: Image) -> Shape:
-        # A lone slice has no neighbours to be refined against.
-        coarse = (scan.spacing > _COARSE * self.voxel) & (np.array(scan.data.shape) > 1)
-        factors = self.factors or np.where(coarse, scan.spacing / self.voxel, 1)
+        several = np.array(scan.data.shape) > 1  # a lone slice has no neighbours to refine it by
+        sizes = " × ".join(f"{size:.3g}" for size in scan.spacing)
+        header = f"its header gives voxels of {sizes} mm"
+        remedy = (
+            "If that is wrong, correct it or pass --set operator=super-resolution "
+            "--set operator.factors=[1,1,5]"
+        )
+        if self.factors is None and not (scan.spacing[several] <= _COARSEST * self.voxel).all():
+            raise MpflowError(f"{scan.source}: {header}, too coarse to refine. {remedy}")
+        coarse = scan.spacing > _COARSE * self.voxel
+        factors = self.factors or np.where(coarse & several, scan.spacing / self.voxel, 1)
         rows, cols, slices = (round(n * f) for n, f in zip(scan.data.shape, factors, strict=True))
         if (rows, cols, slices) == scan.data.shape:
-            sizes = " × ".join(f"{size:.3g}" for size in scan.spacing)
-            raise MpflowError(
-                f"{scan.source}: nothing to refine, as its header gives voxels of {sizes} mm. "
-                "If that is wrong, correct it or pass --set operator=super-resolution "
-                "--set operator.factors=[1,1,5]. For a blurred scan, use --recipe deblur"
-            )
+            if self.factors is not None:
+                cause = f"operator.factors is {list(self.factors)}"
+            elif (coarse & ~several).any():
+                cause = "it is one thick slice, and refining it takes the slices on either side"
+            else:
+                cause = (
+                    f"{header}. {remedy}. For voxels finer than {self.voxel:g} mm, set "
+                    "operator.voxel instead. For a blurred scan, use --recipe deblur"
+                )
+            raise MpflowError(f"{scan.source}: nothing to refine, as {cause}")
         check_size((rows, cols, slices), f"{scan.source}, once refined")
         return rows, cols, slices
+
+    def _width(self, scan: Image, axis: int) -> float:
+        spacing = float(scan.spacing[axis])
+        width = (scan.thickness[axis] or spacing) / spacing
+        if self.width is None and not _WIDTHS[0] <= width <= _WIDTHS[1]:
+            raise MpflowError(
+                f"{scan.source}: its header or sidecar gives slices {width * spacing:.3g} mm thick "
+                f"and {spacing:.3g} mm apart. Correct it, or pass "
+                "--set operator=super-resolution --set operator.width=1"
+            )
+        return self.width or width
 
     def explain(self, scan: Scan, device: torch.device) -> Measured:
         if not isinstance(scan, Image):
             raise MpflowError(f"{scan.source}: super-resolution takes an image, not k-space")
-        shape, noise = self._fine_shape(scan), image_noise(scan.data)
-        axes = [axis for axis in range(3) if shape[axis] != scan.data.shape[axis]]
-        widths = {
-            axis: self.width or (scan.thickness[axis] or scan.spacing[axis]) / scan.spacing[axis]
-            for axis in axes
-        }
-        profiles: dict[int, Profile] = dict.fromkeys(axes, "gaussian" if self.profile == "auto" else self.profile)
+        shape, coarse = self._fine_shape(scan), scan.data.shape
+        widths = {a: self._width(scan, a) for a in range(3) if shape[a] != coarse[a]}
+        levels = image_levels(scan)
+        if not levels.scale > 0:
+            raise MpflowError(f"{scan.source}: it holds no signal")
+        if self.profile == "auto":
+            # Factors are given where the header cannot be trusted.
+            profiles = choose_profiles(levels, np.array(self.factors or scan.spacing), widths)
+        else:
+            profiles = {axis: {self.profile: 1.0} for axis in widths}
         matrices = {
-            axis: profile_matrix(shape[axis], scan.data.shape[axis], profiles[axis], widths[axis])
-            for axis in axes
+            a: np.sum(
+                [s * profile_matrix(shape[a], coarse[a], p, widths[a]) for p, s in blend.items()], 0
+            )
+            for a, blend in profiles.items()
         }
         return Measured(
             Separable.of(matrices, device),
-            torch.from_numpy(scan.data).to(device),
-            noise,
-            intensity_scale(scan.data),
+            torch.from_numpy(levels.data).to(device),
+            levels.noise,
+            levels.scale,
             shape,
-            regrid(scan.affine, scan.data.shape, shape),
+            regrid(scan.affine, coarse, shape),
             {
-                "factors": [round(n / m, 3) for n, m in zip(shape, scan.data.shape, strict=True)],
-                "profiles": [profiles[axis] for axis in axes],
-                "thickness_mm": [round(float(widths[a] * scan.spacing[a]), 3) for a in axes],
+                "factors": [round(n / m, 3) for n, m in zip(shape, coarse, strict=True)],
+                "profiles": [describe(blend) for blend in profiles.values()],
+                "thickness_mm": [round(float(w * scan.spacing[a]), 3) for a, w in widths.items()],
+                **levels.findings,
             },
+            offset=levels.offset,
         )
