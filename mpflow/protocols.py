@@ -73,6 +73,7 @@ class Measured:
     extras: Mapping[str, np.ndarray] = attrs.field(factory=dict)  # for Python callers: coil maps
     phase: Tensor | None = None  # of unit size; what the operator multiplies x by, if anything
     full_shape: Shape | None = None  # of x, where the result is only its central part
+    offset: float = 0.0  # taken off the scan to make `measurement`, and added back to the result
 
 
 class Acquisition(Protocol):
@@ -218,6 +219,8 @@ class Comparison:
 
 
 class Metric(Protocol):
+    """It may also offer `score_and_map(comparison)`, which gives a volume beside the score."""
+
     def score(self, comparison: Comparison) -> float: ...
 
 

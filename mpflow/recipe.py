@@ -12,7 +12,7 @@ from attrs.validators import and_, ge, gt, le, optional
 
 from mpflow.errors import MpflowError, unknown
 from mpflow.protocols import Acquisition, AuxGuidance, Prior, Sampler, Seeder, Trainer
-from mpflow.registry import KINDS, registry
+from mpflow.registry import KINDS, implements, registry
 
 FORMAT = 1
 MAX_BYTES = 1 << 20
@@ -36,8 +36,14 @@ class Recipe:
     """Standard deviation of the noise, in the scan's units. Estimated when absent."""
     scale: float | None = attrs.field(default=None, validator=optional(gt(0)))
     """Intensity of bright tissue, in the scan's units. Estimated when absent."""
+    contrast: str | None = None
+    """The scan's contrast, where neither a flag nor its file name gives one."""
+    aux_contrast: str | None = None
+    """The aux's contrast, likewise."""
+    layout: str | None = None
+    """The axes of a .npy scan, as in "coils,rows,cols"."""
     register: bool = True
-    """Register the aux to the scan, and refuse one that does not match. False trusts the headers."""
+    """Register the aux, and refuse one that does not match. False trusts the headers."""
     views: int = attrs.field(default=1, validator=and_(ge(1), le(8)))
     """Average this many runs, each in another plane or mirror image."""
     samples: int = attrs.field(default=1, validator=and_(ge(1), le(10_000)))
@@ -93,6 +99,8 @@ def _structure(table: Mapping[str, Any], settings: type[T], path: str) -> T:
 
 def component(kind: str, table: Mapping[str, Any]) -> Any:
     """A registered component from its table: `name`, then its settings."""
+    if implements(kind, table):  # already built, in Python
+        return table
     if not isinstance(table, Mapping) or not isinstance(table.get("name"), str):
         raise MpflowError(f'[{kind}] needs a name, as in {kind}.name = "..."')
     if table["name"] == "none":
@@ -116,7 +124,7 @@ def to_table(recipe: Recipe) -> Table:
     """Every setting, defaults too, so that a stored recipe outlives a change of defaults."""
     table: Table = {"format": FORMAT}
     for key, value in attrs.asdict(recipe, recurse=False).items():
-        if key in KINDS and value is not None:
+        if key in KINDS and registry().knows(key, type(value)):
             value = {"name": registry().name_of(key, type(value))} | _converter.unstructure(value)
         table[key] = value
     return _without_none(table)

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from cyclopts import App
 
-from mpflow.cli import demo, listing, reconstruct, simulate, train
+from mpflow.cli import cohort, demo, evaluate, listing, reconstruct, report, simulate, train
 from mpflow.errors import MpflowError
 
 app = App(
@@ -16,6 +16,9 @@ app = App(
 app.command(reconstruct.reconstruct)
 app.command(demo.demo)
 app.command(simulate.simulate)
+app.command(evaluate.evaluate)
+app.command(report.report)
+app.command(cohort.cohort)
 app.command(train.train)
 app.command(listing.plugins)
 app.command(listing.recipes)

@@ -1,13 +1,15 @@
 """Progress bars and tables. Users' text is never read as markup."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
+
+from mpflow.text import describe
 
 _LOG_SECONDS = 30
 
@@ -31,14 +33,6 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
                 logged = time.monotonic()
 
         yield update
-
-
-def describe(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return ", ".join(f"{key.replace('_', ' ')} {describe(item)}" for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(describe, value))}]"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

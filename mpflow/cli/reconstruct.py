@@ -1,10 +1,14 @@
 """`mpflow reconstruct`."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 import mpflow
-from mpflow.cli.console import describe, progress_bar
+from mpflow.cli.console import progress_bar
 from mpflow.cli.options import Changes, Device, Output, RecipeName, Seed, Threads
+from mpflow.text import describe
 from mpflow.threads import limit_threads
 
 
@@ -21,6 +25,7 @@ def reconstruct(
     seed: Seed = None,
     samples: int | None = None,
     layout: str | None = None,
+    report: Annotated[bool, Parameter(negative=())] = False,
     device: Device = None,
     threads: Threads = None,
 ) -> None:
@@ -42,6 +47,8 @@ def reconstruct(
         Average this many posterior draws, and write their standard deviation as OUT_std.nii.gz.
     layout
         The axes of a .npy file, such as coils,rows,cols.
+    report
+        Also write OUT_report.html, with the evidence for the result.
     """
     limit_threads(threads)
     with progress_bar() as progress:
@@ -56,6 +63,7 @@ def reconstruct(
             seed=seed,
             samples=samples,
             layout=layout,
+            report=report,
             device=device,
             progress=progress,
         )

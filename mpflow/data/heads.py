@@ -55,7 +55,9 @@ def _scaled(volume: np.ndarray) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(scaled)).clamp(0, 4).half()
 
 
-def _scans_of(visit: Visit, folder: int, contrasts: Sequence[str]) -> Iterator[TrainingScan]:
+def _scans_of(
+    visit: Visit, folder: int, contrasts: Sequence[str], registered: bool
+) -> Iterator[TrainingScan]:
     paths = {name: found[0] for name, found in visit.scans.items() if name in contrasts}
     images = {name: _upright(read_image(path)) for name, path in paths.items()}
     volumes = {name: _scaled(image.data) for name, image in images.items()}
@@ -73,7 +75,9 @@ def _scans_of(visit: Visit, folder: int, contrasts: Sequence[str]) -> Iterator[T
             same_grid = partner.data.shape == image.data.shape and np.allclose(
                 partner.affine, image.affine, atol=1e-3
             )
-            moved = volumes[other] if same_grid else _scaled(align(partner, image).data)
+            moved = (
+                volumes[other] if same_grid and registered else _scaled(align(partner, image).data)
+            )
             others[other] = moved[box].clone()
         tissue = inside[:: len(inside) // 20_000 | 1] - corner
         volume, spacing = volumes[name][box].clone(), tuple(image.spacing)
@@ -85,8 +89,9 @@ def load_scans(
     contrasts: Sequence[str],
     exclude: Sequence[str] = (),
     progress: Progress = silent,
+    registered: bool = True,
 ) -> list[TrainingScan]:
-    """Every scan with a sharp plane. Contrasts on different grids are registered."""
+    """Every scan with a sharp plane. `registered` trusts contrasts that share a grid."""
     visits = [
         (visit, index)
         for index, folder in enumerate(folders)
@@ -95,7 +100,7 @@ def load_scans(
     ]
     scans: list[TrainingScan] = []
     for done, (visit, index) in enumerate(visits, 1):
-        scans += _scans_of(visit, index, contrasts)
+        scans += _scans_of(visit, index, contrasts, registered)
         progress("reading scans", done, len(visits))
     if not scans:
         raise MpflowError(

@@ -29,6 +29,10 @@ class Case:
     problem: Problem
     affine: np.ndarray  # of the result
     inferred: Mapping[str, Any]
+    sources: tuple[str, ...] = ()  # the scan's name, then the aux's
+
+    def without_aux(self) -> "Case":
+        return attrs.evolve(self, problem=attrs.evolve(self.problem, aux=None, coverage=None))
 
     def in_scan_units(self, volume: Tensor) -> np.ndarray:
         """A volume of the problem, on the grid of the result."""
@@ -61,7 +65,7 @@ def load_case(
     layout: str | None = None,
 ) -> Case:
     guide = None if aux is None else read_image(aux)
-    read = read_scan(scan, layout, None if guide is None else guide.data.shape)
+    read = read_scan(scan, layout or recipe.layout, None if guide is None else guide.data.shape)
     name, settings = choose_operator(read, recipe)
     measured = explain(read, name, settings, recipe, generator)
     shape, scale = measured.full_shape or measured.shape, measured.scale
@@ -70,14 +74,18 @@ def load_case(
         measured.measurement / scale,
         measured.noise / scale,
         shape,
-        contrast=contrast_name(contrast or read.contrast or ANY),
+        contrast=contrast_name(contrast or read.contrast or recipe.contrast or ANY),
     )
     inferred = {"operator": name, **measured.findings, "contrast": problem.contrast}
     inferred |= {"noise": measured.noise, "scale": scale}
+    if notes := [note for image in (read, guide) for note in getattr(image, "notes", ())]:
+        inferred["notes"] = notes
     if guide is None:
-        return Case(name, measured, problem, _affine_without_aux(read, measured), inferred)
+        return Case(
+            name, measured, problem, _affine_without_aux(read, measured), inferred, (read.source,)
+        )
 
-    positioned = not isinstance(aux, np.ndarray)
+    positioned = guide.positioned and getattr(read, "positioned", True)
     aligned, affine = place_aux(guide, positioned, read, measured, recipe.register)
     if not (aux_scale := intensity_scale(aligned.data)) > 0:
         raise MpflowError(f"{guide.source}: it holds no signal where the scan lies")
@@ -86,7 +94,7 @@ def load_case(
         # Hot voxels would otherwise leave a mark on the result.
         aux=_padded(aligned.data / np.float32(aux_scale), shape, generator.device).clamp_(0, 2),
         coverage=_padded(aligned.coverage, shape, generator.device),
-        aux_contrast=contrast_name(aux_contrast or guide.contrast or ANY),
+        aux_contrast=contrast_name(aux_contrast or guide.contrast or recipe.aux_contrast or ANY),
     )
     inferred |= {"aux_contrast": problem.aux_contrast, "registration": aligned.findings}
-    return Case(name, measured, problem, affine, inferred)
+    return Case(name, measured, problem, affine, inferred, (read.source, guide.source))

@@ -9,7 +9,7 @@ from mpflow.protocols import Acquisition, Measured, ScanAcquisition
 from mpflow.recipe import Recipe
 from mpflow.registry import registry
 from mpflow.scans.intensity import intensity_scale
-from mpflow.scans.noise import image_noise
+from mpflow.scans.levels import image_levels
 from mpflow.scans.types import Image, Scan
 
 
@@ -40,14 +40,16 @@ def _on_its_own_grid(
         raise MpflowError(f"{scan.source}: the operator '{name}' takes an image, not k-space")
     rows, cols, slices = scan.data.shape
     operator = settings.build((rows, cols, slices), generator)
-    y = torch.from_numpy(scan.data).to(generator.device)
+    levels = image_levels(scan)
+    y = torch.from_numpy(levels.data).to(generator.device)
     if (made := operator.forward(y).shape) != y.shape:
         raise MpflowError(
             f"{scan.source}: the operator '{name}' turns {tuple(y.shape)} into {tuple(made)}, "
             "so it needs an `explain` method to reconstruct a scan"
         )
     scale = intensity_scale(interpolate(operator, y).cpu().numpy())
-    return Measured(operator, y, image_noise(scan.data), scale, (rows, cols, slices), scan.affine)
+    grid = (rows, cols, slices), scan.affine
+    return Measured(operator, y, levels.noise, scale, *grid, levels.findings, offset=levels.offset)
 
 
 def explain(

@@ -1,13 +1,14 @@
 """What is needed to repeat a run."""
 
 import hashlib
+import json
 from importlib.metadata import version
 from typing import Any
 
 import attrs
 
 from mpflow.recipe import Recipe, to_table
-from mpflow.registry import registry
+from mpflow.registry import class_name, registry
 
 FORMAT = 1
 
@@ -17,9 +18,11 @@ def provenance(recipe: Recipe) -> dict[str, Any]:
     parts = attrs.astuple(recipe, recurse=False)
     files = [path for part in parts if hasattr(part, "files") for path in part.files()]
     plugins = {e.distribution for e in registry().entries if e.target in map(type, parts)}
+    # A component made in Python has no table, so it is known by its class.
+    table = json.dumps(to_table(recipe), default=lambda part: {"name": class_name(type(part))})
     return {
         "format": FORMAT,
-        "recipe": to_table(recipe),
+        "recipe": json.loads(table),
         "versions": {name: version(name) for name in sorted({"mpflow-mri", "torch", *plugins})},
         "sha256": {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files},
     }

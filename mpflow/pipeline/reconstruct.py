@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
+import attrs
 import torch
 
 from mpflow.errors import MpflowError
 from mpflow.numerics.device import choose_device
-from mpflow.numerics.problem import Method
-from mpflow.numerics.solver import solve
-from mpflow.pipeline.case import Case, load_case
-from mpflow.pipeline.result import Reconstruction, sidecar_path, std_path
+from mpflow.pipeline.case import load_case
+from mpflow.pipeline.page import render_page
+from mpflow.pipeline.result import Reconstruction, report_path, sidecar_path, std_path
+from mpflow.pipeline.run import run_case
 from mpflow.protocols import Progress, silent
 from mpflow.recipe import Recipe, RecipeSource, Settings, load_recipe
 from mpflow.scans.atomic import check_outputs
@@ -25,35 +26,6 @@ def choose_recipe(
     return load_recipe(chosen, {key: value for key, value in flags.items() if value is not None})
 
 
-def _method(recipe: Recipe) -> Method:
-    if recipe.sampler is None:
-        raise MpflowError('the recipe has no sampler; begin it with extends = "default"')
-    if recipe.guidance is not None and not getattr(recipe.sampler, "uses_guidance", True):
-        raise MpflowError("the recipe's sampler takes no guidance; add --set guidance=none")
-    parts = recipe.prior, recipe.guidance, recipe.seeder
-    return Method(recipe.sampler, *parts, recipe.views, recipe.samples)
-
-
-def run_case(case: Case, recipe: Recipe, progress: Progress = silent) -> Reconstruction:
-    """Solve a case that is already loaded; several recipes can share one."""
-    problem, phase = case.problem, case.measured.phase
-    generator = torch.Generator(problem.measurement.device).manual_seed(recipe.seed)
-    x, std = solve(problem, _method(recipe.for_operator(case.operator_name)), generator, progress)
-    if not x.sum().isfinite():
-        raise MpflowError("the sampler diverged; its step size or guidance weight is too large")
-    if std is not None and not std.any():
-        raise MpflowError("this recipe gives the same image at every draw; use --recipe draw")
-    fit, phased = problem.misfit(x), None
-    if problem.measurement.is_complex():
-        phased = case.in_scan_units(x * (1 + 0j if phase is None else phase))
-    if x.is_complex():
-        x = x.abs()
-    elif phased is not None or problem.measurement.min() >= 0:  # it was a magnitude image
-        x = x.clamp_(min=0)
-    spread = None if std is None else case.in_scan_units(std)
-    return Reconstruction(case.in_scan_units(x), spread, phased, fit, recipe, case)
-
-
 def reconstruct(
     scan: Source,
     aux: Source | None = None,
@@ -66,6 +38,7 @@ def reconstruct(
     seed: int | None = None,
     samples: int | None = None,
     layout: str | None = None,
+    report: bool = False,
     device: str | torch.device | None = None,
     progress: Progress = silent,
 ) -> Reconstruction:
@@ -73,14 +46,19 @@ def reconstruct(
 
     `scan` and `aux` are paths, nibabel images or arrays. With `output`, the result is also saved.
     `settings` change the recipe: `key=value` texts, or a nested mapping.
+    `report` also writes OUT_report.html.
     """
     chosen = choose_recipe(recipe, settings, seed, samples)
+    stated = {"contrast": contrast, "aux_contrast": aux_contrast, "layout": layout}
+    chosen = attrs.evolve(chosen, **{key: value for key, value in stated.items() if value})  # type: ignore[arg-type]
+    if output is None and report:
+        raise MpflowError("a report is written beside the output, so it needs one")
     if output is not None:
-        path = Path(output)
-        check_outputs([path, sidecar_path(path), std_path(path)], [scan, aux])
+        path, page = Path(output), report_path(Path(output))
+        check_outputs([path, sidecar_path(path), std_path(path), page], [scan, aux])
     generator = torch.Generator(choose_device(device)).manual_seed(chosen.seed)
-    case = load_case(scan, aux, chosen, generator, contrast, aux_contrast, layout)
+    case = load_case(scan, aux, chosen, generator, contrast, aux_contrast)
     result = run_case(case, chosen, progress)
     if output is not None:
-        result.save(output)
+        result.save(path, {page: render_page(result, progress)} if report else None)
     return result

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import attrs
 import nibabel as nib
 import numpy as np
+from torch import Tensor
 
 from mpflow.pipeline.case import Case
 from mpflow.pipeline.provenance import provenance
@@ -25,10 +27,15 @@ class Reconstruction:
     """The standard deviation of a posterior draw, with more than one sample."""
     complex_image: np.ndarray | None
     """With its phase, for k-space."""
-    misfit: float
-    """The RMS of A x − y over the noise level: about 1, or less, where the data is honoured."""
     recipe: Recipe
     case: Case
+    solution: Tensor
+    """x as the solver left it, in the problem's units."""
+
+    @cached_property
+    def misfit(self) -> float:
+        """The RMS of A x − y over the noise level: about 1, or less, where the data is honoured."""
+        return self.case.problem.misfit(self.solution)
 
     @property
     def affine(self) -> np.ndarray:
@@ -67,3 +74,7 @@ def sidecar_path(output: Path) -> Path:
 
 def std_path(output: Path) -> Path:
     return companion(output, "_std.nii.gz")
+
+
+def report_path(output: Path) -> Path:
+    return companion(output, "_report.html")

@@ -1,0 +1,57 @@
+"""The report of a result that is already saved."""
+
+import json
+from pathlib import Path
+
+import attrs
+import numpy as np
+import torch
+
+from mpflow.errors import MpflowError
+from mpflow.numerics.device import choose_device
+from mpflow.pipeline.case import load_case
+from mpflow.pipeline.page import render_page
+from mpflow.pipeline.result import report_path, sidecar_path
+from mpflow.pipeline.run import run_case
+from mpflow.protocols import Progress, silent
+from mpflow.recipe import load_recipe
+from mpflow.scans.atomic import atomic, check_outputs
+from mpflow.scans.read import Source, read_image
+
+_SAME = 0.02  # RMS, of bright tissue; another processor or device rounds differently
+
+
+def report(
+    result: str | Path,
+    scan: Source,
+    aux: Source | None = None,
+    output: str | Path | None = None,
+    *,
+    device: str | torch.device | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Write the page for a result of `reconstruct`, by default as RESULT_report.html.
+
+    The run is repeated from its sidecar, which also proves that these are the files it came from.
+    """
+    result, sidecar = Path(result), sidecar_path(Path(result))
+    page = report_path(result) if output is None else Path(output)
+    check_outputs([page], [result, sidecar, scan, aux])
+    stored, recipe = read_image(result), load_recipe(sidecar)
+    inferred = json.loads(sidecar.read_bytes()).get("inferred", {})
+    if ("aux_contrast" in inferred) != (aux is not None):
+        raise MpflowError(f"{result}: it was made with{'' if aux is None else 'out'} an aux")
+    generator = torch.Generator(choose_device(device)).manual_seed(recipe.seed)
+    case = load_case(
+        scan, aux, recipe, generator, inferred.get("contrast"), inferred.get("aux_contrast")
+    )
+    again = run_case(case, recipe, progress)
+    alike = stored.data.shape == again.data.shape and (
+        np.sqrt(np.mean((stored.data - again.data) ** 2)) < _SAME * case.measured.scale
+    )
+    if not alike:
+        raise MpflowError(f"{result}: it was not made from {' and '.join(case.sources)}")
+    text = render_page(attrs.evolve(again, data=stored.data), progress)
+    with atomic(page) as [draft]:
+        draft.write_text(text, encoding="utf-8")
+    return page
