@@ -1,7 +1,11 @@
 """Bringing the aux onto the grid of the result."""
 
+from functools import partial
+
 import attrs
 import numpy as np
+import torch
+from torch import Tensor
 
 from mpflow.errors import MpflowError
 from mpflow.numerics.operators import interpolate
@@ -15,6 +19,20 @@ def central(shape: tuple[int, ...], part: tuple[int, ...]) -> tuple[slice, ...]:
     return tuple(
         slice(n // 2 - m // 2, n // 2 - m // 2 + m) for n, m in zip(shape, part, strict=True)
     )
+
+
+def _plain(measured: Measured, measurement: Tensor) -> np.ndarray:
+    """A measurement as a viewer would show it."""
+    volume = interpolate(measured.operator, measurement).abs().cpu().numpy()
+    return volume[central(volume.shape, measured.shape)]
+
+
+def _as_measured(measured: Measured, volume: np.ndarray) -> np.ndarray:
+    """A volume with the scan's own blur or aliasing."""
+    whole = np.zeros(measured.full_shape or measured.shape, np.float32)
+    whole[central(whole.shape, measured.shape)] = volume
+    x = torch.from_numpy(whole).to(measured.measurement.device)
+    return _plain(measured, measured.operator.forward(x))
 
 
 def place_aux(
@@ -32,7 +50,10 @@ def place_aux(
                 f"must have the shape of the result, {measured.shape}"
             )
         aux = attrs.evolve(aux, affine=affine)
-    if not isinstance(scan, Image):
-        plain = interpolate(measured.operator, measured.measurement).abs().cpu().numpy()
-        scan = Image(plain[central(plain.shape, measured.shape)], affine, scan.source)
-    return align(aux, scan, (measured.shape, affine), register), affine
+    if isinstance(scan, Image):
+        seen = Image(scan.data - measured.offset, scan.affine, scan.source)
+    else:
+        seen = Image(_plain(measured, measured.measurement), affine, scan.source)
+    # Coarse voxels show in the header. Blur and aliasing on the result's own grid do not.
+    degrade = partial(_as_measured, measured) if seen.data.shape == measured.shape else None
+    return align(aux, seen, (measured.shape, affine), register, degrade), affine

@@ -1,0 +1,88 @@
+"""Finding a head that moved far, by Mattes' mutual information in SimpleITK."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from nibabel.affines import from_matvec
+
+from mpflow.scans.resample import blurred
+from mpflow.scans.sketch import Sketch, grown
+
+if TYPE_CHECKING:
+    from SimpleITK import Image as ItkImage
+
+_LEVELS_MM = (14, 6)
+_SAMPLES = 4000
+_UNIT_MM = 50  # in this unit, a radian and a unit of shift move the tissue equally far
+_APART_MM = 8  # starts that are closer end in the same place
+
+
+def _itk(data: np.ndarray, affine: np.ndarray) -> "ItkImage":
+    import SimpleITK as sitk
+
+    image = sitk.GetImageFromArray(np.ascontiguousarray(data.T))
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    image.SetSpacing(spacing.tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    image.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
+    return image
+
+
+def _descend(
+    fixed: Sketch, moving: Sketch, shift: np.ndarray, plane: np.ndarray | None
+) -> np.ndarray:
+    import SimpleITK as sitk
+
+    axes = np.eye(3) if plane is None else plane
+    frame = np.linalg.inv(from_matvec(axes * _UNIT_MM, fixed.points.mean(0)))
+    motion = sitk.Euler3DTransform()
+    motion.SetTranslation((frame[:3, :3] @ shift).tolist())
+    for mm in _LEVELS_MM:
+        # Our own blur: SimpleITK's throws below four voxels an axis.
+        first, second = (
+            blurred(s.image, np.maximum(s.resolution, mm), np.full(3, mm / 2.5))
+            for s in (fixed, moving)
+        )
+        near_head = grown(np.abs(first.data) > 0.15, 5 / first.spacing)
+        method = sitk.ImageRegistrationMethod()
+        method.SetNumberOfWorkUnits(1)  # sums in one order, so that runs repeat exactly
+        method.SetMetricAsMattesMutualInformation(24)
+        method.SetMetricFixedMask(_itk(near_head.view(np.uint8), frame @ first.affine))
+        method.SetMetricSamplingStrategy(method.REGULAR)
+        method.SetMetricSamplingPercentage(min(_SAMPLES / max(near_head.sum(), 1), 1), 1)
+        method.MetricUseFixedImageGradientFilterOff()
+        method.MetricUseMovingImageGradientFilterOff()
+        method.SetInterpolator(sitk.sitkLinear)
+        method.SetOptimizerAsRegularStepGradientDescent(
+            mm / 3 / _UNIT_MM, mm / 40 / _UNIT_MM, 60, 0.7, 1e-10
+        )
+        method.SetOptimizerWeights([1.0] * 6 if plane is None else [0, 0, 1, 1, 1, 0])
+        method.SetInitialTransform(motion, True)
+        try:
+            method.Execute(*(_itk(i.data, frame @ i.affine) for i in (first, second)))
+        except RuntimeError:  # it slid off the other image; the caller judges where it got to
+            break
+    found = from_matvec(np.reshape(motion.GetMatrix(), (3, 3)), motion.GetTranslation())
+    return np.linalg.solve(frame, found @ frame)
+
+
+def _shifts(fixed: Sketch, moving: Sketch, plane: np.ndarray | None) -> Iterator[np.ndarray]:
+    yield np.zeros(3)
+    between = moving.points.mean(0) - fixed.points.mean(0)
+    if plane is not None:
+        between -= plane[:, 2] * (plane[:, 2] @ between)
+    if np.linalg.norm(between) > _APART_MM:
+        yield between
+    if plane is None and (slab := fixed.plane) is not None:  # a slab feels little pull in depth
+        yield from (slab[:, 2] * _APART_MM * steps for steps in (1, -1, 2, -2))
+
+
+def search(scan: Sketch, aux: Sketch, plane: np.ndarray | None) -> Iterator[np.ndarray]:
+    """Motions good to a mm or two if at all: from the headers, then from other starts."""
+    # The smaller field of view is the one sampled, so that the samples land in the other.
+    swapped = abs(np.linalg.det(aux.edges)) < 0.5 * abs(np.linalg.det(scan.edges))
+    fixed, moving = (aux, scan) if swapped else (scan, aux)
+    for shift in _shifts(fixed, moving, plane):
+        found = _descend(fixed, moving, shift, plane)
+        yield np.linalg.inv(found) if swapped else found

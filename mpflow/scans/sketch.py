@@ -1,0 +1,121 @@
+"""Small copies of two images at one resolution, on which they are compared."""
+
+from functools import cached_property
+
+import attrs
+import numpy as np
+from nibabel.affines import apply_affine
+
+from mpflow.scans.intensity import intensity_scale
+from mpflow.scans.resample import blurred, widths_along
+from mpflow.scans.types import Image
+
+_RESOLUTION_MM = 3.5
+_THIN_MM = 24
+_BRIGHTEST = 1.25  # of bright tissue; hot voxels are cut to this
+_TISSUE = 0.17  # of bright tissue; above the floor that 10% Rician noise leaves
+
+
+def grown(mask: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """A mask dilated by this many voxels along each axis. Importing SciPy's would take longer."""
+    mask = mask.copy("K")
+    for axis, voxels in enumerate(np.round(reach).astype(int)):
+        view = np.moveaxis(mask, axis, 0)
+        for _ in range(min(voxels, len(view) - 1)):
+            view[1:] |= view[:-1]
+            view[:-1] |= view[1:]
+    return mask
+
+
+def look_up(volume: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """The voxels nearest to (..., 3) indices, and zero outside the volume."""
+    nearest = np.moveaxis(np.floor(indices + 0.5).astype(int), -1, 0)
+    kept = tuple(i.clip(0, n - 1) for i, n in zip(nearest, volume.shape, strict=True))
+    return volume[kept] * (nearest == kept).all(0)
+
+
+def _enclosed(mask: np.ndarray, axis: int) -> np.ndarray:
+    before = np.logical_or.accumulate(mask, axis)
+    return before & np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
+
+
+@attrs.frozen(eq=False, slots=False)
+class Sketch:
+    """A blurred image, with bright tissue near 1."""
+
+    image: Image
+    resolution: np.ndarray  # mm along each axis
+    scale: float  # what the image was divided by
+
+    @cached_property
+    def tissue(self) -> np.ndarray:
+        return np.abs(self.image.data) > _TISSUE
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Some thousands of positions in mm, spread evenly over the tissue."""
+        flat = np.flatnonzero(self.tissue)
+        indices = np.unravel_index(flat[:: len(flat) // 4000 | 1], self.tissue.shape)
+        return apply_affine(self.image.affine, np.stack(indices, 1))
+
+    @cached_property
+    def interior(self) -> np.ndarray:
+        """Dark parts of the head too, but not its outline, which any two heads share."""
+        x, y, z = (_enclosed(self.tissue, axis) for axis in range(3))
+        reach = np.maximum(1.3 * self.resolution / self.image.spacing, 1)
+        return ~grown(~(x & y | z & (x | y)), reach)
+
+    @property
+    def edges(self) -> np.ndarray:
+        """Of the field of view, as columns."""
+        return self.image.affine[:3, :3] * self.image.data.shape
+
+    @property
+    def plane(self) -> np.ndarray | None:
+        """For a thin slab: orthonormal columns, two within it and then its normal."""
+        lengths = np.linalg.norm(self.edges, axis=0)
+        axes, _ = np.linalg.qr(self.edges[:, np.argsort(-lengths)])
+        return axes * np.linalg.det(axes) if lengths.min() < _THIN_MM else None
+
+    def indices(self, points: np.ndarray) -> np.ndarray:
+        return apply_affine(np.linalg.inv(self.image.affine), points)
+
+    def share_in_view(self, points: np.ndarray) -> float:
+        everywhere = np.broadcast_to(True, self.tissue.shape)
+        return float(look_up(everywhere, self.indices(points)).mean())
+
+    @cached_property
+    def _with_gradient(self) -> np.ndarray:
+        data = self.image.data
+        slopes = [
+            np.gradient(data, axis=axis) if size > 1 else np.zeros_like(data)
+            for axis, size in enumerate(data.shape)
+        ]
+        return np.stack([data, *slopes], -1).reshape(-1, 4)
+
+    def sample(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Values and gradients (per mm) at (..., 3) positions, interpolated linearly."""
+        shape = self.tissue.shape
+        indices = np.moveaxis(self.indices(points).astype(np.float32), -1, 0)
+        corners = [(np.zeros((), int), np.ones((), np.float32))]
+        for index, size in zip(indices, shape, strict=True):
+            low = np.floor(index).clip(0, max(size - 2, 0))
+            share, low = (index - low).clip(0, 1), low.astype(int)
+            ends = [(low, 1 - share), (low + (size > 1), share)]
+            corners = [(flat * size + i, w * part) for flat, w in corners for i, part in ends]
+        found = sum(self._with_gradient.take(flat, 0) * w[..., None] for flat, w in corners)
+        per_mm = np.linalg.inv(self.image.affine[:3, :3]).astype(np.float32)
+        return np.asarray(found)[..., 0], np.asarray(found)[..., 1:] @ per_mm
+
+
+def sketch(image: Image, other: Image) -> Sketch:
+    """The image, blurred to the resolution at which it is compared with the other."""
+    voxel = np.maximum(image.spacing, widths_along(other.affine[:3, :3], image.affine))
+    fields = (widths_along(i.affine[:3, :3] * i.data.shape, image.affine) for i in (image, other))
+    # A thin slab cannot be blurred across its slices, so its partner must not be.
+    resolution = np.maximum(voxel, np.minimum(np.minimum(*fields) / 2, _RESOLUTION_MM))
+    scale = intensity_scale(image.data) or 1.0
+    clipped = attrs.evolve(image, data=image.data.clip(-_BRIGHTEST * scale, _BRIGHTEST * scale))
+    small = blurred(clipped, resolution, resolution / 2)
+    data = np.ascontiguousarray(small.data, np.float32) / np.float32(scale)
+    return Sketch(attrs.evolve(small, data=data), resolution, scale)
