@@ -14,11 +14,11 @@ class DiffPIR:
     """Denoise, take an exact data step, and go to the next level with partly fresh noise."""
 
     steps: int = attrs.field(default=100, validator=ge(1))
-    level: float = attrs.field(default=1.0, validator=gt(0))
+    level: float = attrs.field(default=0.05, validator=gt(0))
     """The first noise level, added to the linear estimate."""
     last_level: float = attrs.field(default=0.01, validator=gt(0))
     """The last step's noise level."""
-    stiffness: float = attrs.field(default=1.0, validator=gt(0))
+    stiffness: float = attrs.field(default=0.3, validator=gt(0))
     """λ in the data step, argmin ‖A x − y‖² + λ·(σ/s)²·‖x − d‖²."""
     fresh: float = attrs.field(default=0.7, validator=and_(ge(0), le(1)))
     """ζ: the share of each step's noise variance that is drawn anew."""

@@ -14,11 +14,11 @@ class DPS:
     """An ancestral diffusion step, less ζ·∇‖A x̂ − y‖ taken through the network."""
 
     steps: int = attrs.field(default=100, validator=ge(1))
-    level: float = attrs.field(default=1.0, validator=gt(0))
+    level: float = attrs.field(default=0.05, validator=gt(0))
     """The first noise level, added to the linear estimate. 100 is as good as pure noise."""
     last_level: float = attrs.field(default=0.01, validator=gt(0))
     """The last step's noise level."""
-    strength: float = attrs.field(default=2.0, validator=ge(0))
+    strength: float = attrs.field(default=0.3, validator=ge(0))
     """ζ, as a multiple of the step that the operator's norm calls for."""
     guidance_weight: float = attrs.field(default=0.3, validator=ge(0))
     """How far guidance pulls a typical pixel over the whole run, as a share of `level`."""

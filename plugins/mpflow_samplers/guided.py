@@ -14,9 +14,9 @@ class Guided:
     """Eq. 8: an Euler step of the flow, less α·∇(‖A x̂ − y‖ + λ·L_P) taken through the network."""
 
     steps: int = attrs.field(default=100, validator=ge(1))
-    level: float = attrs.field(default=0.3, validator=gt(0))
+    level: float = attrs.field(default=0.05, validator=gt(0))
     """The noise level s = (1 − t) / t of the warm start. 100 is as good as pure noise."""
-    strength: float = attrs.field(default=1.0, validator=ge(0))
+    strength: float = attrs.field(default=0.3, validator=ge(0))
     """α, as a multiple of the step that the operator's norm calls for."""
     squared: bool = False
     """Square the residual's norm, as Eq. 8 is printed. Its authors run it unsquared."""
