@@ -1,0 +1,81 @@
+"""What the patch and the dense encoders have in common."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+import attrs
+import torch
+from attrs.validators import and_, ge, le, min_len
+from torch import Generator, Tensor, nn
+
+from mpflow.data.crops import CropSource
+from mpflow.numerics.device import network_precision
+from mpflow.numerics.operators import white_noise
+from mpflow_pamri.objective import Objective
+
+TISSUE = 0.05  # of bright tissue: anything darker is background
+
+
+@attrs.frozen
+class Design:
+    """Stored with the weights."""
+
+    width: int = attrs.field(validator=and_(ge(1), le(256)))
+    contrasts: tuple[str, ...] = attrs.field(validator=min_len(1))  # of the targets
+    aux_contrast: str
+
+
+@attrs.frozen
+class Batch:
+    """How a training batch is made, and scored."""
+
+    source: CropSource
+    contrast: str
+    crops: int
+    noise: float
+    objective: Objective
+
+
+class Encoders(nn.Module, ABC):
+    """φ for the target and ψ for the aux, which share nothing, each with its decoder."""
+
+    kind: ClassVar[str]  # the guidance's name, and the weights file's
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.design = design
+
+    def inherit(self, earlier: Self) -> None:
+        """Start from the weights of encoders of the same width."""
+        self.load_state_dict(earlier.state_dict())
+
+    @abstractmethod
+    def loss(self, batch: Batch, generator: Generator) -> Tensor:
+        """Eq. 6 plus λ_rec times Eq. 7, on a fresh batch."""
+
+    @abstractmethod
+    def candidates(
+        self, source: CropSource, contrast: str, generator: Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Target and aux embeddings, `(groups, pairs, features)`, to match within each group."""
+
+
+def run(network: nn.Module, planes: Tensor) -> Tensor:
+    """On `(images, channels, rows, cols)`, in the quickest layout and precision."""
+    with network_precision(planes.device):
+        return network(planes.contiguous(memory_format=torch.channels_last)).float()
+
+
+def centred(images: Tensor) -> Tensor:
+    """One channel of about unit size."""
+    return 4 * images[:, None] - 2
+
+
+def with_noise(images: Tensor, most: float, generator: Generator) -> Tensor:
+    levels = most * torch.rand(len(images), 1, 1, generator=generator, device=images.device)
+    return images + levels * white_noise(images, generator)
+
+
+def preferred(wanted: Tensor, count: int) -> Tensor:
+    """The places of the first `count` that are wanted, made up with others if those are few."""
+    return wanted.int().argsort(descending=True, stable=True)[:count]

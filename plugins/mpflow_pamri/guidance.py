@@ -1,0 +1,109 @@
+"""L_P of Eq. 8: how far apart the embeddings of a slice and of its aux lie."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import attrs
+import torch
+from attrs.validators import and_, ge, le
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from mpflow.errors import MpflowError
+from mpflow.numerics.coverage import eroded, masked_mean
+from mpflow.numerics.weights import SHIPPED
+from mpflow.protocols import Context, GuidanceLoss
+from mpflow_pamri.dense import MARGIN, REACH, DenseEncoders
+from mpflow_pamri.encoders import TISSUE, Encoders
+from mpflow_pamri.patch import PATCH, PatchEncoders
+from mpflow_pamri.storage import E, load_encoders, weights_file
+
+
+@lru_cache(maxsize=4)
+def _frozen(path: Path, modified: int, network: type[Encoders], device: torch.device) -> Encoders:
+    """`modified` is part of the cache's key, so that retrained weights are read again."""
+    encoders = load_encoders(path, network).eval().requires_grad_(False)
+    return encoders.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _encoders_for(context: Context, source: str, network: type[E]) -> E:
+    path = weights_file(source, network)
+    modified = path.stat().st_mtime_ns if path.exists() else 0
+    encoders = _frozen(path, modified, network, context.coverage.device)
+    assert isinstance(encoders, network)
+    design = encoders.design
+    if context.contrast not in design.contrasts or context.aux_contrast != design.aux_contrast:
+        raise MpflowError(
+            f"{path.name} guides {' or '.join(design.contrasts)} by {design.aux_contrast}, not "
+            f"'{context.contrast}' by '{context.aux_contrast}'. Name the contrasts with --contrast "
+            "and --aux-contrast, or train this pair with `mpflow train pamri`"
+        )
+    return encoders
+
+
+def _patches(slices: Tensor, stride: int) -> Tensor:
+    """`(slices, patches, PATCH, PATCH)`, with zeros around the slice to fill the last ones."""
+    rows, cols = (max(PATCH - size, (PATCH - size) % stride) for size in slices.shape[1:])
+    wide = pad(slices, (cols // 2, cols - cols // 2, rows // 2, rows - rows // 2))
+    return wide.unfold(1, PATCH, stride).unfold(2, PATCH, stride).flatten(1, 2)
+
+
+@attrs.frozen
+class Pamri:
+    """PAMRI as published: the MSE of normalised embeddings, over foreground patches."""
+
+    weights: str = SHIPPED
+    """A folder from `mpflow train pamri`, or a Hugging Face repository id."""
+    stride: int = attrs.field(default=21, validator=and_(ge(4), le(PATCH)))
+    """Pixels between patches. An odd overlap evens out the grid of the ResNet's own strides."""
+
+    def files(self) -> list[Path]:
+        return [weights_file(self.weights, PatchEncoders)]
+
+    def bind(self, context: Context) -> GuidanceLoss:
+        encoders = _encoders_for(context, self.weights, PatchEncoders)
+
+        def count(mask: Tensor) -> Tensor:
+            return _patches(mask.float(), self.stride).sum((2, 3))
+
+        covered = count(context.coverage)
+        kept = (covered == count(torch.ones_like(context.coverage))) & (
+            count(context.aux > TISSUE) > covered / 2
+        )
+        aux = normalize(encoders.embed_aux(_patches(context.aux, self.stride)[kept]))
+
+        def loss(slices: Tensor) -> Tensor:
+            target = normalize(encoders.embed_target(_patches(slices, self.stride)[kept]))
+            errors = (target - aux).square().mean(1)
+            return masked_mean(errors.new_zeros(kept.shape).masked_scatter(kept, errors), kept)
+
+        return loss
+
+
+@attrs.frozen
+class DensePamri:
+    """PAMRI with one embedding for each pixel."""
+
+    weights: str = SHIPPED
+    """A folder from `mpflow train pamri --recipe train-pamri-dense`, or a Hugging Face id."""
+
+    def files(self) -> list[Path]:
+        return [weights_file(self.weights, DenseEncoders)]
+
+    def bind(self, context: Context) -> GuidanceLoss:
+        encoders = _encoders_for(context, self.weights, DenseEncoders)
+        rows, cols = context.coverage.shape[1:]
+        stack = pad(
+            context.aux_stack, (MARGIN, MARGIN + cols % 2, MARGIN, MARGIN + rows % 2), "replicate"
+        )
+        aux = normalize(encoders.embed_aux(stack, context.contrast)[:, :rows, :cols], dim=-1)
+        near_tissue = 1 - eroded((context.aux <= TISSUE).float(), 2)
+        mask = eroded(context.coverage, REACH) * near_tissue
+
+        def loss(slices: Tensor) -> Tensor:
+            target = encoders.embed_target(
+                pad(slices, (MARGIN,) * 4, "replicate"), context.contrast
+            )
+            return masked_mean((normalize(target, dim=-1) - aux).square().mean(-1), mask)
+
+        return loss

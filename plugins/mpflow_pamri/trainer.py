@@ -1,0 +1,99 @@
+"""`mpflow train pamri`."""
+
+import attrs
+import torch
+from attrs.validators import and_, deep_mapping, ge, gt, instance_of, le, min_len
+from torch import Generator, Tensor
+
+from mpflow.data.heads import load_scans
+from mpflow.errors import MpflowError
+from mpflow.protocols import TrainingJob
+from mpflow.scans.atomic import check_outputs
+from mpflow.scans.contrasts import contrast_name
+from mpflow.training.loop import Schedule, fit
+from mpflow.training.processes import is_leader
+from mpflow_pamri.dense import DenseEncoders
+from mpflow_pamri.encoders import Batch, Design, Encoders
+from mpflow_pamri.objective import Objective
+from mpflow_pamri.pairs import split_sources
+from mpflow_pamri.patch import PatchEncoders
+from mpflow_pamri.retrieval import retrieval
+from mpflow_pamri.storage import load_encoders, save_encoders, weights_file
+
+
+def _by_contrast(weights: dict[str, float]) -> dict[str, float]:
+    return {contrast_name(name): weight for name, weight in weights.items()}
+
+
+@attrs.frozen
+class PamriTrainer:
+    """Trains PAMRI's encoders on paired scans, and reports retrieval on subjects held out."""
+
+    dense: bool = False
+    """Train "dense-pamri" in place of "pamri". The recipe `train-pamri-dense` suits it."""
+    start: str | None = None
+    """Weights to fine-tune: "shipped", a folder or a Hugging Face repository id."""
+    width: int = attrs.field(default=64, validator=and_(ge(1), le(256)))
+    """The first channels of a new ResNet18, 64 as published; if dense, the aux encoder's."""
+    contrasts: dict[str, float] = attrs.field(
+        factory=lambda: {"t2": 1.0},
+        converter=_by_contrast,
+        validator=[min_len(1), deep_mapping(instance_of(str), gt(0))],
+    )
+    """The targets to train on, where the data has them, and how often each is drawn."""
+    aux_contrast: str = attrs.field(default="t1", converter=contrast_name)
+    """The contrast that guides."""
+    held_out: float = attrs.field(default=0.1, validator=and_(gt(0), le(0.5)))
+    """The share of subjects kept back to measure retrieval; at least one is."""
+    registered: bool = True
+    """Trust contrasts that share a grid to be aligned. Others are always registered."""
+    crops: int = attrs.field(default=16, validator=and_(ge(1), le(256)))
+    """Crops in a batch. Each gives four patches or, if dense, 1,600 pixels."""
+    noise: float = attrs.field(default=0.1, validator=ge(0))
+    """The most noise that is added to a target, as a share of bright tissue."""
+    objective: Objective = attrs.field(factory=Objective)
+    schedule: Schedule = attrs.field(factory=Schedule)
+
+    def _load_start(self, network: type[Encoders], job: TrainingJob) -> Encoders | None:
+        if self.start is None:
+            return None
+        path = weights_file(self.start, network)
+        check_outputs([weights_file(str(job.output), network)], [path])
+        return load_encoders(path, network)
+
+    def train(self, job: TrainingJob) -> dict[str, float]:
+        if self.aux_contrast in self.contrasts and len(self.contrasts) == 1:
+            raise MpflowError(f"trainer.aux_contrast is '{self.aux_contrast}', as is the target")
+        network = DenseEncoders if self.dense else PatchEncoders
+        job.output.mkdir(parents=True, exist_ok=True)
+        start = self._load_start(network, job)  # reading the scans takes minutes, so fail before it
+        wanted = [*self.contrasts, self.aux_contrast]
+        scans = load_scans(job.folders, wanted, (), job.progress, self.registered)
+        seen, unseen = split_sources(
+            scans, list(self.contrasts), self.aux_contrast, self.held_out, job
+        )
+
+        # Weights claim only what this run trained, as it moves the layers that contrasts share.
+        width = self.width if start is None else start.design.width
+        with torch.random.fork_rng([]):  # layers draw their first weights from the global one
+            torch.manual_seed(job.seed)
+            encoders = network(Design(width, tuple(seen), self.aux_contrast))
+        if start is not None:
+            encoders.inherit(start)
+
+        batches = [
+            Batch(source, name, self.crops, self.noise, self.objective)
+            for name, source in seen.items()
+        ]
+        odds = torch.tensor([self.contrasts[name] for name in seen], device=job.device)
+
+        def loss(generator: Generator) -> Tensor:
+            chosen = int(odds.multinomial(1, generator=generator))
+            return encoders.loss(batches[chosen], generator)
+
+        figures = {"loss": fit(encoders, loss, self.schedule, job, network.kind)}
+        if is_leader():
+            save_encoders(job.output, encoders)
+        for name in (name for name in unseen if name in seen):
+            figures |= retrieval(encoders, unseen[name], name, job.device)
+        return figures
