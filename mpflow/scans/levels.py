@@ -10,6 +10,7 @@ from mpflow.scans.noise import image_noise
 from mpflow.scans.types import Image
 
 _LIMIT = 8  # times bright tissue; no tissue is this bright, and such a voxel would ring
+_FEW = 200  # more such voxels are a structure, and are left as they are
 
 
 @attrs.frozen(eq=False)
@@ -36,6 +37,7 @@ def image_levels(image: Image) -> Levels:
         noise = image_noise(data * (image.data != 0), image.spacing)  # what was masked stays so
     scale = intensity_scale(data)
     limit = _LIMIT * scale
-    if max(data.max(), -data.min()) <= limit:
+    extreme = int(np.count_nonzero(data > limit) + np.count_nonzero(data < -limit))
+    if not 0 < extreme <= _FEW:
         return Levels(data, offset, noise, scale, 0)
-    return Levels(data.clip(-limit, limit), offset, noise, scale, int((np.abs(data) > limit).sum()))
+    return Levels(data.clip(-limit, limit), offset, noise, scale, extreme)

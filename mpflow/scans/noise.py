@@ -16,7 +16,7 @@ from mpflow.scans.intensity import intensity_scale, sample_of
 _TINY = 1e-60  # keeps a constant block's logarithms and ratios finite
 _BLOCKS = 3000  # at most this many are looked at
 _FLATTEST = 0.15  # the share of them that is measured
-_AIR = 1.5  # a magnitude's mean over its noise, below which it holds no signal
+_RAYLEIGH = 0.523  # the standard deviation of a magnitude's pure noise, over its mean
 _TISSUE = 0.2  # of bright tissue
 _WHITE = 1.35  # a slope below this is noise alone
 _ANATOMY = 4.0  # the slope of a brain with no noise
@@ -42,10 +42,15 @@ def spread_over(count: int, most: int) -> np.ndarray:
 
 def _blocks(volume: np.ndarray, brighter_than: float) -> np.ndarray:
     """Blocks that hold no zero, since a zero is a voxel that was masked."""
-    windows = sliding_window_view(volume, np.minimum(volume.shape, 4).tolist())
-    places = spread_over(int(np.prod(windows.shape[:3])), _BLOCKS)
-    blocks = windows[np.unravel_index(places, windows.shape[:3])]
-    return blocks[blocks.all((1, 2, 3)) & (blocks.mean((1, 2, 3)) > brighter_than)]
+    cube = np.minimum(volume.shape, 4)
+    flat = np.where(np.arange(3) == np.argmin(volume.shape), 1, cube)
+    for shape in (cube, flat):  # a mask may leave no room for a cube
+        windows = sliding_window_view(volume, shape.tolist())
+        places = spread_over(int(np.prod(windows.shape[:3])), _BLOCKS)
+        blocks = windows[np.unravel_index(places, windows.shape[:3])]
+        if (whole := blocks.all((1, 2, 3))).any():
+            break
+    return blocks[whole & (blocks.mean((1, 2, 3), float) > brighter_than)]
 
 
 @attrs.frozen(eq=False)
@@ -62,6 +67,15 @@ def _has_cliff(spectrum: np.ndarray, axis: int) -> bool:
     along = np.moveaxis(spectrum, axis, 0)
     along = along[:, along.shape[1] // 2 :, along.shape[2] // 2 :].mean((1, 2))
     return len(along) > 2 and along[-1] < _CLIFF * along[1]
+
+
+def _is_air(values: np.ndarray) -> bool:
+    """Whether these rows of a magnitude image are pure noise: signal would narrow each row's
+    spread, or else widen that of them all."""
+    mean = values.mean()
+    return (
+        np.median(values.std(1)) > 0.8 * _RAYLEIGH * mean and values.std() < 1.05 * _RAYLEIGH * mean
+    )
 
 
 def _floor(blocks: np.ndarray, magnitude: bool) -> _Floor:
@@ -88,8 +102,8 @@ def _floor(blocks: np.ndarray, magnitude: bool) -> _Floor:
     share = np.clip((_ANATOMY - slope) / (_ANATOMY - 1), 0.1, 1)
     cliffs = tuple(_has_cliff(spectrum.reshape(shape), axis) for axis in range(3))
     level, brightness = float(share * spectrum[faintest].mean()) ** 0.5, float(means.mean())
-    if magnitude and brightness < _AIR * level:  # the mean of pure noise is its steadier measure
-        level = max(level, brightness / _RICE_MEANS[0])
+    if magnitude and brightness < 3 * level and _is_air(values[flattest]):
+        level = brightness / _RICE_MEANS[0]  # which holds however the voxels are correlated
     return _Floor(level, slope, brightness, cliffs)
 
 

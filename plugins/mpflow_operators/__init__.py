@@ -3,6 +3,7 @@
 from mpflow import Component, hookimpl
 from mpflow_operators.blur import Blur
 from mpflow_operators.kspace import Cartesian
+from mpflow_operators.profile_trainer import ProfileTrainer
 from mpflow_operators.super_resolution import SuperResolution
 
 MPFLOW_API = 1
@@ -14,4 +15,5 @@ def mpflow_components() -> list[Component]:
         Component("operator", "super-resolution", SuperResolution),
         Component("operator", "blur", Blur),
         Component("operator", "kspace", Cartesian),
+        Component("trainer", "profiles", ProfileTrainer),
     ]

@@ -61,7 +61,7 @@ def _read_kernel(path: Path, shape: Shape) -> np.ndarray:
     if any(k > n for k, n in zip(stored.shape, shape, strict=False)):
         raise MpflowError(f"{path}: the kernel {stored.shape} is larger than the scan {shape}")
     kernel = np.atleast_3d(np.array(stored, float))
-    if not np.isfinite(kernel).all() or kernel.sum() <= 0:
+    if not np.isfinite(kernel).all() or kernel.sum() <= 1e-3 * np.abs(kernel).sum():
         raise MpflowError(f"{path}: a kernel must be finite, with a positive sum")
     return kernel / kernel.sum()
 

@@ -13,6 +13,7 @@ from mpflow_operators.profile_cues import WINDOW, profile_cues
 from mpflow_operators.profile_network import FILENAME, KIND, ProfileNetwork
 from mpflow_operators.profiles import PROFILES, Profile
 
+WEIGHTS = Path(__file__).with_name("weights") / FILENAME
 Blend = dict[Profile, float]  # shares that sum to 1
 _NEGLIGIBLE = 0.2  # a smaller share is dropped
 _TEMPER = 0.85  # the network is this much too sure of heads that it has not seen
@@ -25,7 +26,7 @@ _WIDE_GAP, _GAP, _ZERO_FILLED = 0.7, 0.95, 1.7
 def _network() -> ProfileNetwork:
     with torch.device("meta"):  # layers would draw first weights from the global generator
         network = ProfileNetwork()
-    tensors, _ = load_tensors(Path(__file__).with_name("weights") / FILENAME, KIND)
+    tensors, _ = load_tensors(WEIGHTS, KIND)
     network.load_state_dict(tensors, assign=True)
     return network.float().eval()
 

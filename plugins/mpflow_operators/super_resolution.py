@@ -1,5 +1,6 @@
 """Thick slices and coarse pixels."""
 
+from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -13,7 +14,7 @@ from mpflow.scans.geometry import regrid
 from mpflow.scans.levels import image_levels
 from mpflow.scans.limits import check_size
 from mpflow.scans.types import Image, Scan, Shape
-from mpflow_operators.profile_choice import choose_profiles, describe
+from mpflow_operators.profile_choice import WEIGHTS, choose_profiles, describe
 from mpflow_operators.profiles import Profile, profile_matrix
 from mpflow_operators.separable import Separable
 
@@ -36,6 +37,9 @@ class SuperResolution:
     """The slice profile. "sinc" is truncated k-space. "auto" reads it from the scan."""
     width: float | None = attrs.field(default=None, validator=optional(and_(gt(0), le(8))))
     """Slice thickness over slice spacing. By default from the header, or else 1."""
+
+    def files(self) -> list[Path]:
+        return [WEIGHTS] if self.profile == "auto" else []
 
     def build(self, shape: Shape, generator: torch.Generator) -> Separable:
         if self.factors is None:
