@@ -26,6 +26,6 @@ app.command(listing.recipes)
 
 def main() -> None:
     try:
-        app()
+        app(sys.argv[1:])
     except MpflowError as error:
         sys.exit(f"mpflow: {error}")

@@ -95,22 +95,31 @@ class CropSource:
         )
         self.chances = weights / weights.sum()
 
-    def draw(self, count: int, shape: tuple[int, int], generator: Generator) -> Crops:
+    def _choose(self, rng: np.random.Generator, upright: bool) -> tuple[TrainingScan, list[int]]:
+        """A scan, and its axes as (slices, rows, cols)."""
+        solid = self.chances * [len(scan.normals) == 3 for scan in self.scans]
+        if upright and solid.any():
+            scan = self.scans[rng.choice(len(solid), p=solid / solid.sum())]
+            return scan, [*map(int, rng.permutation(2)), 2]
+        scan = self.scans[rng.choice(len(self.scans), p=self.chances)]
+        tilted = len(scan.normals) > 1 and rng.random() < self.variation.other_plane
+        normal = int(rng.choice(scan.normals[:-1])) if tilted else scan.normals[-1]
+        return scan, [normal, *map(int, rng.permutation([a for a in range(3) if a != normal]))]
+
+    def draw(
+        self, count: int, shape: tuple[int, int], generator: Generator, upright: float = 0.0
+    ) -> Crops:
+        """`upright` is the share of crops whose columns are made to run from foot to head."""
         rng = numpy_rng(generator)
-        chosen = rng.choice(len(self.scans), count, p=self.chances)
-        *tensors, contrasts = zip(
-            *(self._one(self.scans[i], shape, rng) for i in chosen), strict=True
-        )
+        chosen = [self._choose(rng, rng.random() < upright) for _ in range(count)]
+        *tensors, contrasts = zip(*(self._one(*c, shape, rng) for c in chosen), strict=True)
         target, aux, coverage, sources = (torch.stack(t).to(generator.device) for t in tensors)
         return Crops(target, aux, coverage, sources, list(contrasts))
 
     def _cut(
-        self, scan: TrainingScan, shape: tuple[int, int], rng: np.random.Generator
+        self, scan: TrainingScan, order: list[int], shape: tuple[int, int], rng: np.random.Generator
     ) -> dict[str, Tensor]:
         """The same stack from every contrast."""
-        tilted = len(scan.normals) > 1 and rng.random() < self.variation.other_plane
-        normal = int(rng.choice(scan.normals[:-1])) if tilted else scan.normals[-1]
-        order = [normal, *map(int, rng.permutation([a for a in range(3) if a != normal]))]
         spacing, point = np.take(scan.spacing, order), rng.choice(scan.tissue)[order]
         extent = np.take(scan.volume.shape, order)
 
@@ -138,12 +147,12 @@ class CropSource:
         return {name: cut(v) for name, v in ({scan.contrast: scan.volume} | scan.others).items()}
 
     def _one(
-        self, scan: TrainingScan, shape: tuple[int, int], rng: np.random.Generator
+        self, scan: TrainingScan, order: list[int], shape: tuple[int, int], rng: np.random.Generator
     ) -> tuple[Tensor, Tensor, Tensor, Tensor, tuple[str, str]]:
         def happens(chance: float) -> bool:
             return rng.random() < chance
 
-        vary, stacks = self.variation, self._cut(scan, shape, rng)
+        vary, stacks = self.variation, self._cut(scan, order, shape, rng)
         partners = list(scan.others) or [scan.contrast]
         odds = np.array([self.aux_weights.get(name, 1.0) for name in partners])
         names = [scan.contrast, partners[rng.choice(len(partners), p=odds / odds.sum())]]

@@ -28,6 +28,8 @@ class Task:
     share: float = 1.0
     sizes: tuple[tuple[int, int], ...] = ((64, 64),)
     """One crop size is drawn for each batch."""
+    upright: float = 0.0
+    """The share of crops whose columns run from foot to head, as across axial slices."""
     steps: int = 4
     """Sampler steps to train through."""
 

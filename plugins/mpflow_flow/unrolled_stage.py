@@ -45,7 +45,8 @@ class UnrolledStage:
         shares = np.array([task.share for task in self.tasks])
         task = self.tasks[rng.choice(len(shares), p=shares / shares.sum())]
         rows, cols = task.sizes[rng.integers(len(task.sizes))]
-        crops = source.draw(max(round(self.pixels / rows / cols), 1), (rows, cols), generator)
+        count = max(round(self.pixels / rows / cols), 1)
+        crops = source.draw(count, (rows, cols), generator, task.upright)
         operators = task.draw((rows, cols, len(crops.target)), rng, generator.device)
         noise = float(np.exp(rng.uniform(*np.log(rng.choice(self.noises)))))
         y, context = measure_crops(crops, operators, noise, rng, generator)

@@ -1,0 +1,89 @@
+"""The command line."""
+
+import subprocess
+import sys
+import tomllib
+
+import nibabel as nib
+import pytest
+
+from mpflow.cli import main
+from mpflow.recipe import from_table, load_recipe
+from mpflow.scans.write import write_image
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """A command's exit status (or message), and what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["mpflow", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, capsys.readouterr().out
+
+    return call
+
+
+@pytest.fixture
+def scan(run, block, tmp_path):
+    for contrast, suffix in {"t1": "T1w", "t2": "T2w"}.items():
+        write_image(tmp_path / f"sub-1_{suffix}.nii", block[contrast].data, block[contrast].affine)
+    assert run("simulate sub-1_T2w.nii -o thick_T2w.nii.gz --set operator.factors=[1,1,4]")[0] == 0
+
+
+def test_help_does_not_import_torch():
+    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import mpflow.cli as c; c.main()"
+    done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True)
+    assert "reconstruct" in done.stdout
+    assert done.stdout.split()[-1] == "False"
+
+
+def test_reconstruct_says_what_it_inferred(run, scan, block):
+    status, said = run("reconstruct thick_T2w.nii.gz --aux sub-1_T1w.nii -o new/out.nii.gz")
+    assert status == 0
+    assert "factors [1, 1, 4]" in said
+    assert "contrast t2" in said
+    assert "aux contrast t1" in said
+    assert nib.load("new/out.nii.gz").shape == block["t2"].data.shape
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("absent.nii -o out.nii", "absent.nii"),
+        ("sub-1_T2w.nii -o out.nii", "nothing to refine"),
+        ("thick_T2w.nii.gz -o out.png", "ends in .nii"),
+        ("thick_T2w.nii.gz -o sub-1_T1w.nii/out.nii", "not a writable folder"),
+        ("thick_T2w.nii.gz -o out.nii --recipe defualt", "did you mean 'default'"),
+        ("thick_T2w.nii.gz -o out.nii --set sampler.step=2", "did you mean 'steps'"),
+        ("thick_T2w.nii.gz -o out.nii --set sampler=proximl", "did you mean 'proximal'"),
+        ("thick_T2w.nii.gz -o out.nii --set prior=none", "needs a prior"),
+        ("thick_T2w.nii.gz -o out.nii --device abacus", "device 'abacus'"),
+    ],
+)
+def test_bad_input_gets_one_message_and_no_output(run, scan, tmp_path, flags, cause):
+    before = set(tmp_path.iterdir())
+    message, _ = run(f"reconstruct {flags}")
+    assert cause in message
+    assert "\n" not in message
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_listings(run):
+    assert ["prior", "flow", "mpflow-mri"] in [
+        line.split()[:3] for line in run("plugins")[1].splitlines()
+    ]
+    assert "cannot be used" not in run("recipes")[1]
+    assert from_table(tomllib.loads(run("recipes paper")[1])) == load_recipe("paper")
+
+
+def test_demo(run, tmp_path):
+    status, said = run("demo -o shown")
+    psnr = {name: float(value) for name, value in (line.split() for line in said.splitlines()[1:4])}
+    assert status == 0
+    assert psnr["interpolation"] + 1 < psnr["unguided"] < psnr["guided"] - 1
+    assert (tmp_path / "shown/demo.png").read_bytes().startswith(b"\x89PNG")
+    assert nib.load("shown/guided.nii.gz").shape == nib.load("shown/truth.nii.gz").shape
