@@ -20,7 +20,7 @@ from mpflow.numerics.problem import Method
 from mpflow.numerics.weights import load_tensors, save_tensors
 from mpflow.pipeline.case import Case, load_case
 from mpflow.pipeline.provenance import provenance
-from mpflow.pipeline.reconstruct import run_case
+from mpflow.pipeline.run import run_case
 from mpflow.pipeline.scoring import score
 from mpflow.pipeline.simulate import Simulation
 from mpflow.protocols import Comparison, ForwardOperator
