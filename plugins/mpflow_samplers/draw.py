@@ -23,7 +23,7 @@ class Draw:
     """The first noise level, added to the linear estimate."""
     last_level: float = attrs.field(default=0.01, validator=gt(0))
     """The last step's noise level."""
-    spread: float = attrs.field(default=0.2, validator=gt(0))
+    spread: float = attrs.field(default=0.1, validator=gt(0))
     """τ in 1/r² = 1/s² + 1/τ²: how uncertain the prior alone leaves a pixel."""
     fresh: float = attrs.field(default=0.3, validator=and_(ge(0), le(1)))
     """The share of each step's noise variance that is drawn anew."""

@@ -64,7 +64,7 @@ class DynamicDPS:
     """The last step's noise level."""
     estimate: DirectionalTV = attrs.field(factory=DirectionalTV)
     """Makes the first estimate. It uses the aux, if there is one."""
-    tolerance: float = attrs.field(default=1.5, validator=gt(0))
+    tolerance: float = attrs.field(default=1.1, validator=gt(0))
     """Start where the denoiser leaves this many times the first estimate's residual."""
     strength: float = attrs.field(default=0.3, validator=gt(0))
     """The line search's first step, as a multiple of what the operator's norm calls for."""
