@@ -9,13 +9,18 @@ from mpflow.numerics.fourier import ifft
 
 _MOST_SLICES = 16
 _OUTLIER = 16  # times the median power; noise alone passes it once in 65,000 samples at most
+_OTHER_GAIN = 2  # quiet samples with more than this times a noise scan's power overrule it
 _SAMPLES_PER_COIL = 8  # a noise scan with fewer tells less than the data does
+
+
+def _squared_radius(mask: Tensor) -> Tensor:
+    rows, cols = ((torch.arange(n, device=mask.device) - n // 2) / n for n in mask.shape)
+    return rows[:, None] ** 2 + cols**2
 
 
 def outermost(mask: Tensor, share: float) -> Tensor:
     """This share of a (rows, cols) mask's samples, the farthest from the centre."""
-    rows, cols = ((torch.arange(n, device=mask.device) - n // 2) / n for n in mask.shape)
-    radius = rows[:, None] ** 2 + cols**2
+    radius = _squared_radius(mask)
     radii = radius[mask]
     return mask & (radius >= radii.kthvalue(max(round(len(radii) * (1 - share)), 1)).values)
 
@@ -37,9 +42,12 @@ def _beside_the_head(k: Tensor, mask: Tensor) -> Tensor:
     if not mask[rows][:, lines].all() or lines.sum() < 4:
         return k[:, 0, :0]
     outer = outermost(lines[None], 0.6)[0][lines]
-    hybrid = ifft(k[:, rows][..., lines], (1,))
-    darkest = hybrid[..., ~outer].abs().sum((0, 2)).argsort()[: hybrid.shape[1] // 5]
-    return hybrid[:, darkest][..., outer].flatten(1)
+    readouts = k[:, rows][..., lines]
+    # Without a taper, the head would ring into the dark places.
+    taper = torch.hamming_window(readouts.shape[1], periodic=False, device=k.device).sqrt()
+    hybrid = ifft(readouts * (taper / taper.square().mean().sqrt())[:, None], (1,))
+    brightness = hybrid[..., ~outer].abs().sum((0, 2))
+    return hybrid[:, brightness <= 1.25 * brightness.quantile(0.05)][..., outer].flatten(1)
 
 
 def _covariance(samples: Tensor) -> Tensor:
@@ -56,21 +64,41 @@ def _covariance(samples: Tensor) -> Tensor:
     ).nan_to_num(1).clamp(max=1)
 
 
+def _beyond_the_edge(slices: list[tuple[Tensor, Tensor]]) -> Tensor:
+    """The covariance of the outermost samples, less the signal that is left in them.
+
+    The spectrum of edges falls as r⁻³ (Porod's law). A steeper fall takes off less, which is safer.
+    """
+    rings, tails = [], []
+    outer = [(k, outermost(mask, 0.15)) for k, mask in slices]
+    inner = [(k, outermost(mask, 0.45) & ~outermost(mask, 0.15)) for k, mask in slices]
+    for chosen in (outer, inner):
+        rings.append(torch.cat([k[:, ring] for k, ring in chosen], 1))
+        tails.append(torch.cat([_squared_radius(ring)[ring] ** -2 for _, ring in chosen]).mean())
+    edge = _covariance(rings[0])
+    if rings[1].shape[1] < _SAMPLES_PER_COIL * len(edge) or not tails[1] > 1.5 * tails[0]:
+        return edge
+    signal = (_covariance(rings[1]) - edge) * tails[0] / (tails[1] - tails[0])
+    variances, axes = torch.linalg.eigh(edge)
+    left = (axes.mH @ signal @ axes).diagonal().real.clamp(0 * variances, 0.85 * variances)
+    return (axes * (variances - left)) @ axes.mH
+
+
 def noise_covariance(k: Tensor, mask: Tensor, noise_scan: Tensor | None) -> Tensor:
     """(coils, coils), for k-space (slices, coils, rows, cols) and its mask (slices, rows, cols).
 
-    A noise scan gives the coils' correlation. The level always comes from the data, since a noise
-    scan often has another bandwidth or gain.
+    A noise scan gives the coils' correlation, and the level too unless the data contradicts it.
     """
     filled = [index for index, samples in enumerate(k) if samples[:, mask[index]].any()]
     chosen = [(k[i], mask[i]) for i in filled[:: math.ceil(len(filled) / _MOST_SLICES)]]
-    corners = torch.cat([samples[:, outermost(m, 0.1)] for samples, m in chosen], 1)
     beside = torch.cat([_beside_the_head(samples, m) for samples, m in chosen], 1)
-    estimates = [_covariance(samples) for samples in (beside, corners) if samples.numel()]
-    estimate = min(estimates, key=lambda covariance: float(covariance.trace().real))
+    estimates = [_beyond_the_edge(chosen), *([_covariance(beside)] if beside.numel() else [])]
+    # The first is an extrapolation, so it must win clearly.
+    estimate = estimates[0 if 1.2 * estimates[0].trace().real < estimates[-1].trace().real else -1]
     if noise_scan is None or noise_scan.shape[1] < _SAMPLES_PER_COIL * len(noise_scan):
         return estimate
     scanned = _covariance(noise_scan)
     ratios = torch.linalg.eigvals(torch.linalg.pinv(scanned, hermitian=True) @ estimate).real
-    # What signal is left in the quiet samples lies in a few directions only.
-    return scanned * ratios.median() if ratios.median() > 0 else estimate
+    # The quiet samples bound the noise from above; their signal lies in a few directions only.
+    ratio = float(ratios.median())
+    return scanned if 1 <= ratio <= _OTHER_GAIN else scanned * ratio if ratio > 0 else estimate

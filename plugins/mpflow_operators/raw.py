@@ -1,7 +1,6 @@
 """From raw k-space to an operator, a noise level and an intensity scale."""
 
 import math
-from typing import Any
 
 import attrs
 import numpy as np
@@ -12,11 +11,11 @@ from mpflow.errors import MpflowError
 from mpflow.protocols import Measured
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.types import KSpace
-from mpflow_operators.coil_array import calibrate
+from mpflow_operators.coil_array import CoilArray, calibrate
 from mpflow_operators.coil_noise import noise_covariance
 from mpflow_operators.hermitian import real_image_phase
 from mpflow_operators.multi_coil import MultiCoil
-from mpflow_operators.raw_samples import middle, prepare
+from mpflow_operators.raw_samples import Samples, middle, oversampled_axes, prepare
 from mpflow_operators.single_coil import SingleCoil, slices_last
 
 _CALIBRATION = 7  # samples across the block around the echo that must be nearly full
@@ -29,53 +28,55 @@ class _Model:
     operator: SingleCoil | MultiCoil
     measurement: Tensor
     noise: float
+    kind_of_phase: str
     file_maps: Tensor | None = None  # (coils, rows, cols, slices)
     phase: Tensor | None = None
-    findings: dict[str, Any] = attrs.field(factory=dict)
 
 
-def _echo(k: Tensor) -> tuple[int, int]:
-    """Where k-space peaks. A peak beside the centre is the doing of the coils, and is ignored."""
-    rows, cols = k.shape[2:]
-    size = (
-        sum(samples.abs().sum(0) for samples in k[:: math.ceil(len(k) / 3)])
-        + k[len(k) // 2, 0].abs()
-    )
-    row, col = divmod(int(size.argmax()), cols)
-    near = abs(row - rows // 2) <= 1 and abs(col - cols // 2) <= 1
-    return (rows // 2, cols // 2) if near else (row, col)
+def _covariance(samples: Samples, scan: KSpace) -> Tensor:
+    noise_scan = None if scan.noise is None else torch.tensor(scan.noise, device=samples.k.device)
+    return noise_covariance(samples.k, samples.masks, noise_scan)
 
 
-def _can_calibrate(mask: Tensor, echo: tuple[int, int]) -> bool:
-    rows, cols = (slice(max(n - _CALIBRATION // 2, 0), n + _CALIBRATION // 2 + 1) for n in echo)
-    density = mask[:, rows, cols].float().mean((1, 2))
-    return bool(density[mask.any((1, 2))].min() >= _DENSE)
-
-
-def _model(scan: KSpace, k: Tensor, mask: Tensor) -> _Model:
-    sampled, masks, coils = slices_last(mask), mask.expand(len(k), -1, -1), k.shape[1]
-    if coils == 1 and (found := real_image_phase(k[:, 0], masks)):
+def _one_coil(samples: Samples, scan: KSpace) -> _Model:
+    """The simplest phase that the samples allow: constant, smooth or free."""
+    _, rows, cols = samples.mask.shape
+    if not samples.mask[:, rows // 2, cols // 2].any():
+        raise MpflowError(f"{scan.source}: the centre of k-space is not sampled")
+    k, sampled = samples.k[:, 0], slices_last(samples.mask)
+    if found := real_image_phase(k, samples.masks):
         phase, noise = found
-        y = slices_last(k[:, 0].div_(phase[:, None, None]))
-        return _Model(SingleCoil(sampled), y, noise, phase=phase, findings={"phase": "constant"})
+        y = slices_last(k.div_(phase[:, None, None]))
+        return _Model(SingleCoil(sampled), y, noise, "constant", phase=phase)
+    covariance = _covariance(samples, scan)
+    if samples.density(_CALIBRATION // 2) >= _DENSE:
+        copy = attrs.evolve(samples, k=samples.k.clone())
+        if (array := calibrate(copy, copy, covariance)).real:
+            return _of_array(array, samples)
+    noise = float(covariance.real.sqrt())
+    return _Model(SingleCoil(sampled, real=False), slices_last(k), noise, "free")
 
-    noise_scan = None if scan.noise is None else torch.from_numpy(scan.noise).to(k.device)
-    covariance, echo = noise_covariance(k, masks, noise_scan), _echo(k)
-    if _can_calibrate(mask, echo):
-        array = calibrate(k.clone() if coils == 1 else k, masks, covariance, echo)
-        if coils > 1 or array.real:
-            operator = MultiCoil(sampled, slices_last(array.maps), array.real)
-            findings = {"virtual_coils": array.maps.shape[1]} if coils > 1 else {}
-            phase = {"phase": "smooth" if array.real else "free"}
-            y, maps = slices_last(array.samples), slices_last(array.file_maps)
-            return _Model(operator, y, array.noise, maps, findings=findings | phase)
-    if coils > 1:
+
+def _of_array(array: CoilArray, samples: Samples) -> _Model:
+    operator = MultiCoil(slices_last(samples.mask), slices_last(array.maps), array.real)
+    kind = "smooth" if array.real else "free"
+    return _Model(
+        operator, slices_last(array.samples), array.noise, kind, slices_last(array.file_maps)
+    )
+
+
+def _several_coils(samples: Samples, scan: KSpace) -> _Model:
+    reference, device = samples, samples.k.device
+    if scan.calibration is not None:
+        lines = scan.calibration.any(0)
+        reference = prepare(scan.calibration, lines, oversampled_axes(scan), scan.source, device)
+    if (density := reference.density(_CALIBRATION // 2)) < _DENSE:
         raise MpflowError(
-            f"{scan.source}: coil maps need a calibration region, but the middle of k-space has "
-            f"fewer than {math.ceil(_DENSE * _CALIBRATION)} of its {_CALIBRATION} lines sampled"
+            f"{scan.source}: coil maps need a calibration region, but only {density:.0%} of the "
+            f"middle {_CALIBRATION} × {_CALIBRATION} of k-space is sampled, not {_DENSE:.0%}"
         )
-    y, noise = slices_last(k[:, 0]), float(covariance.real.sqrt())
-    return _Model(SingleCoil(sampled, real=False), y, noise, findings={"phase": "free"})
+    covariance = _covariance(samples, scan)
+    return _of_array(calibrate(samples, reference, covariance), samples)
 
 
 def _scale(model: _Model, kept: tuple[slice, ...]) -> float:
@@ -88,16 +89,19 @@ def _scale(model: _Model, kept: tuple[slice, ...]) -> float:
 
 
 def explain_kspace(scan: KSpace, device: torch.device) -> Measured:
-    k, mask, spikes = prepare(scan, device)
-    slices, coils, rows, cols = k.shape
+    samples = prepare(scan.data, scan.mask, oversampled_axes(scan), scan.source, device)
+    slices, coils, rows, cols = samples.k.shape
     height, width = scan.crop or (rows, cols)
     shape, kept = (height, width, slices), (middle(rows, height), middle(cols, width))
-    model = _model(scan, k, mask)
+    model = _one_coil(samples, scan) if coils == 1 else _several_coils(samples, scan)
     maps = np.broadcast_to(np.complex64(1), (1, *shape))
     if model.file_maps is not None:
-        maps = model.file_maps[:, *kept].cpu().numpy()
-    findings = {"acceleration": round(1 / float(scan.mask.mean()), 2), "coils": coils}
-    findings |= model.findings | ({"spikes": spikes} if spikes else {})
+        maps = model.file_maps[:, kept[0], kept[1]].cpu().numpy()
+    findings = {"acceleration": round(1 / float(scan.mask.mean()), 2), "phase": model.kind_of_phase}
+    if coils > 1:
+        findings |= {"coils": coils, "virtual_coils": len(model.measurement)}
+    if samples.spikes:
+        findings["spikes"] = samples.spikes
     return Measured(
         model.operator,
         model.measurement,

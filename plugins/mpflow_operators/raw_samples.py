@@ -1,5 +1,7 @@
 """Raw k-space made ready: checked, without spikes, and without needless oversampling."""
 
+import attrs
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +13,25 @@ from mpflow_operators.single_coil import slices_first
 _SPIKE = 12  # times the mean size of its neighbours; noise never comes near
 _REACH = 3  # samples on each side that count as neighbours
 _MOST_SPIKES = 16  # in a slice
+
+
+@attrs.frozen(eq=False)
+class Samples:
+    k: Tensor  # (slices, coils, rows, cols)
+    mask: Tensor  # (1 or slices, rows, cols)
+    echo: tuple[int, int]  # how far from the centre k-space peaks
+    spikes: int
+
+    @property
+    def masks(self) -> Tensor:
+        """One for each slice."""
+        return self.mask.expand(len(self.k), -1, -1)
+
+    def density(self, reach: int) -> float:
+        """The sampled share of the block around the echo, in the slice where it is least."""
+        peak = (n // 2 + shift for n, shift in zip(self.mask.shape[1:], self.echo, strict=True))
+        rows, cols = (slice(max(place - reach, 0), place + reach + 1) for place in peak)
+        return float(self.mask[self.mask.any((1, 2))][:, rows, cols].float().mean((1, 2)).min())
 
 
 def middle(size: int, kept: int) -> slice:
@@ -35,55 +56,56 @@ def _spikes(size: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     return rows[found], cols[found]
 
 
-def _check_centred(energy: Tensor, mask: Tensor, source: str) -> None:
+def _check_centred(energy: Tensor, source: str) -> None:
     if not energy.any():
         raise MpflowError(f"{source}: it holds no signal")
-    for axis, name in enumerate(("rows", "columns")):
-        profile = energy.sum(1 - axis)
-        if (
-            len(profile) >= 8
-            and profile[middle(len(profile), len(profile) * 3 // 4)].sum() < 0.25 * profile.sum()
-        ):
+    for profile, name in ((energy.sum(1), "rows"), (energy.sum(0), "columns")):
+        inner = profile[middle(len(profile), len(profile) * 3 // 4)]
+        if len(profile) >= 8 and inner.sum() < 0.25 * profile.sum():
             raise MpflowError(
                 f"{source}: its signal lies at the ends of its {name}; k-space must be centred, "
                 "as by fftshift"
             )
-    if not mask[:, mask.shape[1] // 2, mask.shape[2] // 2].any():
-        raise MpflowError(f"{source}: the centre of k-space is not sampled, so contrast is unknown")
 
 
-def _without_oversampling(k: Tensor, axis: int, kept: int) -> Tensor:
-    return fft(ifft(k, (axis,)).narrow(axis, middle(k.shape[axis], kept).start, kept), (axis,))
-
-
-def prepare(scan: KSpace, device: torch.device) -> tuple[Tensor, Tensor, int]:
-    """K-space (slices, coils, rows, cols), its mask (1 or slices, rows, cols), the spike count.
-
-    An axis that is cropped in the end and sampled in full is cropped now, which is exact. A spike
-    becomes zero, the expected value of a sample away from the centre.
-    """
-    raw = slices_first(torch.from_numpy(scan.data))
-    full_mask = mask = slices_first(torch.from_numpy(scan.mask)).to(device)
-    crops = {
-        axis: kept
-        for axis, kept in zip((-2, -1), scan.crop or (), strict=False)
-        if kept < mask.shape[axis] and (mask == mask.narrow(axis, 0, 1)).all()
+def oversampled_axes(scan: KSpace) -> dict[int, int]:
+    """The final length of each of the last two axes that is sampled in full, and so can be
+    cropped at once with no loss."""
+    return {
+        axis - 2: kept
+        for axis, kept in enumerate(scan.crop or ())
+        if kept < scan.mask.shape[axis] and (scan.mask == scan.mask.take([0], axis)).all()
     }
-    for axis, kept in crops.items():
-        mask = mask.narrow(axis, 0, kept)
-    k = torch.empty(*raw.shape[:2], *mask.shape[1:], dtype=torch.complex64, device=device)
+
+
+def prepare(
+    data: np.ndarray, mask: np.ndarray, crops: dict[int, int], source: str, device: torch.device
+) -> Samples:
+    """A copy of a `KSpace`'s arrays, cropped in the image domain. A spike becomes zero, which is
+    what to expect of a sample away from the centre."""
+    raw, masks = slices_first(torch.from_numpy(data)), slices_first(torch.tensor(mask).to(device))
+    shape = [crops.get(axis, raw.shape[axis]) for axis in (-2, -1)]
+    k = torch.empty(*raw.shape[:2], *shape, dtype=torch.complex64, device=device)
     energy, spikes = torch.zeros(raw.shape[2:], dtype=torch.float64, device=device), 0
-    for index, sampled in enumerate(full_mask.expand(len(raw), -1, -1)):
-        samples, size = (
-            raw[index].to(device) * sampled,
-            torch.zeros_like(sampled, dtype=torch.float32),
-        )
+    for index, sampled in enumerate(masks.expand(len(raw), -1, -1)):
+        samples = raw[index].to(device) * sampled
+        size = torch.zeros(sampled.shape, device=device)
         size[sampled] = samples[:, sampled].abs().sum(0)
         rows, cols = _spikes(size, sampled)
         samples[:, rows, cols], size[rows, cols], spikes = 0, 0, spikes + len(rows)
-        energy += size.double().square()
+        energy.addcmul_(size, size.double())
         for axis, kept in crops.items():
-            samples = _without_oversampling(samples, axis, kept)
+            start = middle(samples.shape[axis], kept).start
+            samples = fft(ifft(samples, (axis,)).narrow(axis, start, kept), (axis,))
         k[index] = samples
-    _check_centred(energy, full_mask, scan.source)
-    return k, mask, spikes
+    _check_centred(energy, source)
+    peak = divmod(int(energy.argmax()), energy.shape[1])
+    row, col = (
+        round((p - n // 2) * m / n) for p, n, m in zip(peak, energy.shape, shape, strict=True)
+    )
+    for axis in crops:
+        masks = masks.any(axis, keepdim=True).expand(
+            -1, *(shape[a] if a == axis else -1 for a in (-2, -1))
+        )
+    # A peak right beside the centre is the doing of the coils.
+    return Samples(k, masks, (row, col) if max(abs(row), abs(col)) > 1 else (0, 0), spikes)

@@ -7,7 +7,7 @@ from torch import Tensor
 TERMS = 16  # along each axis
 _SPAN = 1.25  # fields of view that the cosines span, so that maps need not be flat at the edge
 _KNEE = 1.5  # cycles in the field of view, above which the prior's spectrum falls
-_SLOPES = (2.0, 3.0, 4.5, 6.5)  # of that fall; small coils near the head need the gentle ones
+_SLOPES = (2.5, 4.0, 5.5, 7.0)  # of that fall; small coils near the head need the gentle ones
 
 
 def cosines(size: int, device: torch.device) -> Tensor:
