@@ -9,6 +9,7 @@ _FIGURES = pytest.StashKey[list[str]]()
 
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="a folder with validation/, native/ and kspace/")
+    parser.addoption("--plot", type=Path, help="write the plot of quality against time here")
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 
 from mpflow.errors import MpflowError
 from mpflow.scans.types import Image, Scan
@@ -27,7 +28,9 @@ def nifti(data: np.ndarray, affine: np.ndarray) -> nib.Nifti1Image:
 
 
 def write_image(path: Path, data: np.ndarray, affine: np.ndarray) -> None:
-    nib.save(nifti(data, affine), path)
+    # zlib would take a second over a volume.
+    with igzip.open(path, "wb", 1) if path.suffix == ".gz" else path.open("wb") as file:
+        file.write(nifti(data, affine).to_bytes())
 
 
 def write_scan(path: Path, scan: Scan) -> None:

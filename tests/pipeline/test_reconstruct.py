@@ -139,11 +139,11 @@ def test_a_failed_write_leaves_the_earlier_output(guided, tmp_path, monkeypatch,
     guided.save(tmp_path / "out.nii.gz")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
-    def half_write(image, path):
+    def half_write(path, data, affine):
         path.write_bytes(b"half")
         raise fault
 
-    monkeypatch.setattr(nib, "save", half_write)
+    monkeypatch.setattr("mpflow.pipeline.result.write_image", half_write)
     with pytest.raises(raised):
         attrs.evolve(guided, recipe=attrs.evolve(guided.recipe, seed=1)).save(
             tmp_path / "out.nii.gz"
