@@ -40,3 +40,7 @@ class Method:
     seeder: Seeder | None = None
     views: int = 1
     samples: int = 1
+
+    @property
+    def uses_prior(self) -> bool:
+        return getattr(self.sampler, "uses_prior", True)

@@ -27,7 +27,7 @@ class Slab:
     layers: Tensor  # real (4, slices, rows, cols): first, aux, seen and coverage
 
 
-def _slab(problem: Problem, plane: Plane, span: slice, noise: float) -> Slab:
+def _slab(problem: Problem, plane: Plane, span: slice, noise: float, rich: bool) -> Slab:
     view, y = SliceOperator(problem.operator, plane), problem.measurement
     if view.separable:
         normal = plane.order[0]
@@ -40,7 +40,7 @@ def _slab(problem: Problem, plane: Plane, span: slice, noise: float) -> Slab:
     layers[0] = without_phase(first)[0]
     if problem.aux is not None:
         layers[1] = plane.slices(problem.aux)[span]
-        layers[2] = seen_through(view, layers[1], y, noise, strength)
+        layers[2] = seen_through(view, layers[1], y, noise, strength) if rich else layers[1]
         layers[3] = 1 if problem.coverage is None else plane.slices(problem.coverage)[span]
     return Slab(span, view, y, interpolated, first, strength, layers)
 
@@ -64,20 +64,30 @@ def _stacks(layers: Tensor, own: slice) -> list[Tensor]:
     return [first, aux, seen]
 
 
-def slabs(problem: Problem, plane: Plane, pixels: int) -> Iterator[tuple[Slab, Context]]:
-    """Slabs of about this many pixels. Three are held at a time, however large the volume."""
+def slabs(
+    problem: Problem, plane: Plane, pixels: int, rich: bool = True
+) -> Iterator[tuple[Slab, Context]]:
+    """Slabs of about this many pixels. Three are held at a time, however large the volume.
+
+    Unless `rich`, a context lacks what only priors read: each neighbour repeats its own slice.
+    """
     count, rows, cols = (problem.shape[axis] for axis in plane.order)
     separable = SliceOperator(problem.operator, plane).separable
     depth = max(pixels // (rows * cols), NEIGHBOURS) if separable else count
     noise = max(problem.noise, NOISE_FLOOR)
     spans = (slice(start, min(start + depth, count)) for start in range(0, count, depth))
     before: list[Tensor] = []
-    for slab, after in pairwise(chain((_slab(problem, plane, s, noise) for s in spans), [None])):
+    for slab, after in pairwise(
+        chain((_slab(problem, plane, s, noise, rich) for s in spans), [None])
+    ):
         assert slab is not None
         beyond = [] if after is None else [after.layers[:, :NEIGHBOURS]]
         start = NEIGHBOURS * len(before)
         own = slice(start, start + len(slab.first))
-        first, aux, seen = _stacks(torch.cat([*before, slab.layers, *beyond], 1), own)
+        if rich:
+            first, aux, seen = _stacks(torch.cat([*before, slab.layers, *beyond], 1), own)
+        else:
+            first, aux, seen = slab.layers[:3, :, None].expand(-1, -1, 2 * NEIGHBOURS + 1, -1, -1)
         contrasts = problem.contrast, problem.aux_contrast
         yield slab, Context(*contrasts, first, aux, seen, slab.layers[3], noise, slab.gain)
         before = [slab.layers[:, -NEIGHBOURS:]]

@@ -28,7 +28,7 @@ def posterior_of(slab: Slab, context: Context, method: Method) -> Posterior | No
     contexts = [context_of(context, tile) for tile in tiles]
     denoise: Denoiser = _no_prior
     guidance: GuidanceLoss | None = None
-    if method.prior is not None and getattr(method.sampler, "uses_prior", True):
+    if method.prior is not None and method.uses_prior:
         denoise = TiledDenoiser(tiles, [method.prior.bind(c) for c in contexts])
     if method.guidance is not None and context.coverage.any():
         guidance = TiledGuidance(tiles, [method.guidance.bind(c) for c in contexts])
@@ -55,7 +55,8 @@ def _solve_view(
     problem: Problem, method: Method, plane: Plane, generator: Generator
 ) -> Iterator[tuple[slice, Tensor, Tensor | float]]:
     whole = getattr(method.sampler, "whole_volume", False)
-    for slab, context in slabs(problem, plane, 2**62 if whole else batch_pixels(generator.device)):
+    pixels = 2**62 if whole else batch_pixels(generator.device)
+    for slab, context in slabs(problem, plane, pixels, rich=method.uses_prior):
         posterior = posterior_of(slab, context, method)
         if posterior is None:
             yield slab.span, slab.interpolated, 0.0

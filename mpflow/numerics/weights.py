@@ -48,7 +48,7 @@ def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
 def find_weights(source: str, filename: str, shipped: Path) -> Path:
     """`source` is "shipped", a folder that holds `filename`, or a Hugging Face repository id."""
     folder = shipped if source == SHIPPED else Path(source).expanduser()
-    if folder.is_dir():
+    if source == SHIPPED or folder.is_dir():
         return folder / filename
     from huggingface_hub import hf_hub_download
 
