@@ -21,6 +21,8 @@ def train(
 ) -> None:
     """Train weights on BIDS folders. The same command goes on after an interruption.
 
+    To use several processes or machines, start it with `torchrun --no-python`.
+
     Parameters
     ----------
     trainer
@@ -31,14 +33,18 @@ def train(
         A folder for the weights and checkpoints.
     """
     limit_threads(threads)
-    with progress_bar() as progress:
+    from mpflow.training.processes import is_leader, process_group
+
+    with process_group(device) as own_device, progress_bar() as progress:
         figures = mpflow.train(
             trainer,
             folders,
             output,
             recipe=recipe,
             settings=changes,
-            device=device,
+            device=own_device,
             progress=progress,
         )
-    print_table(["figure", "value"], figures.items())
+        leads = is_leader()
+    if leads:
+        print_table(["figure", "value"], figures.items())

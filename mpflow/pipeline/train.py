@@ -6,10 +6,11 @@ from pathlib import Path
 import torch
 
 from mpflow.errors import MpflowError
-from mpflow.numerics.device import choose_device
 from mpflow.protocols import Progress, TrainingJob, silent
 from mpflow.recipe import RecipeSource, Settings, load_recipe
 from mpflow.registry import registry
+from mpflow.training.processes import is_leader, process_group
+from mpflow.training.record import claim_folder
 
 
 def train(
@@ -24,12 +25,16 @@ def train(
 ) -> Mapping[str, float]:
     """Train on BIDS folders, going on from any checkpoints in `output`. Returns its figures.
 
-    The recipe is `train-<trainer>` unless another is given.
+    The recipe is `train-<trainer>` unless another is given. Under torchrun, the processes share
+    the work, and only the first reports progress.
     """
     kind = registry().find("trainer", trainer)
     chosen = load_recipe(recipe or f"train-{trainer}", settings)
     if chosen.trainer is None or type(chosen.trainer) is not kind:
         raise MpflowError(f"the recipe '{recipe}' does not set up the trainer '{trainer}'")
     datasets = tuple(map(Path, [folders] if isinstance(folders, str | Path) else folders))
-    job = TrainingJob(datasets, Path(output), choose_device(device), chosen.seed, progress)
-    return chosen.trainer.train(job)
+    with process_group(device) as own_device:
+        reporter = progress if is_leader() else silent
+        job = TrainingJob(datasets, Path(output), own_device, chosen.seed, reporter)
+        claim_folder(job, chosen)
+        return chosen.trainer.train(job)

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-import torch
 from attrs.validators import ge, gt
-from torch import Generator, Tensor, distributed, nn
+from torch import Generator, Tensor, nn
 
 from mpflow.errors import MpflowError
 from mpflow.numerics.weights import load_tensors, save_tensors
 from mpflow.protocols import TrainingJob
 from mpflow.training.optimiser import Optimiser
+from mpflow.training.processes import average_gradients, is_leader, rank, start_alike
+
+__all__ = ["Schedule", "fit", "is_leader"]
 
 _CHECKPOINT_SECONDS = 60
 
@@ -36,28 +38,10 @@ class Schedule:
         return self.rate * min(warm, 1, (1 - step / self.steps) / self.cooldown)
 
 
-def is_leader() -> bool:
-    """Whether this is the process that writes files."""
-    return not distributed.is_initialized() or distributed.get_rank() == 0
-
-
 def _generator(job: TrainingJob, step: int, batch: int) -> Generator:
     """Each batch has a seed of its own, so neither a resume nor more processes changes it."""
     seed = np.random.SeedSequence([job.seed, step, batch]).generate_state(1)[0]
     return Generator(job.device).manual_seed(int(seed))
-
-
-def _average_gradients(model: nn.Module) -> None:
-    """One message for all of them. A batch may leave a parameter unused, and so may all."""
-    parameters = list(model.parameters())
-    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
-    used = gradients[0].new_tensor([p.grad is not None for p in parameters])
-    flat = torch.cat([*(gradient.flatten() for gradient in gradients), used])
-    distributed.all_reduce(flat)
-    *parts, used = flat.split([*(p.numel() for p in parameters), len(parameters)])
-    for parameter, gradient, part, any_use in zip(parameters, gradients, parts, used, strict=True):
-        gradient.copy_(part.view(gradient.shape) / distributed.get_world_size())
-        parameter.grad = gradient if any_use else None
 
 
 def _resume(checkpoint: Path, model: nn.Module, optimiser: Optimiser) -> tuple[int, float]:
@@ -88,9 +72,8 @@ def fit(
     optimiser = Optimiser(model.to(job.device).train(), schedule.decay)
     checkpoint = job.output / f"{name}.checkpoint.safetensors"
     first, recent = _resume(checkpoint, model, optimiser)
-    shared = distributed.is_initialized()
-    offset = schedule.batches * distributed.get_rank() if shared else 0
-    saved = time.monotonic()
+    start_alike(model, first, job.device)
+    offset, saved = schedule.batches * rank(), time.monotonic()
     for step in range(first, schedule.steps):
         model.zero_grad()
         mean = 0.0
@@ -98,8 +81,7 @@ def fit(
             value = loss(_generator(job, step, batch)) / schedule.batches
             value.backward()
             mean += value.item()
-        if shared:
-            _average_gradients(model)
+        mean = average_gradients(model, mean)
         if not nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
             raise MpflowError(f"training diverged at step {step}; try a lower rate")
         optimiser.step(schedule.rate_at(step))

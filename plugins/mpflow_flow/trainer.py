@@ -4,17 +4,26 @@ from functools import partial
 
 import attrs
 import torch
+from attrs.validators import deep_iterable, deep_mapping, gt, instance_of
 
 from mpflow.data.crops import CropSource, Variation
 from mpflow.data.heads import load_scans
 from mpflow.errors import MpflowError
 from mpflow.protocols import TrainingJob
-from mpflow.scans.contrasts import ANY
-from mpflow.training.loop import fit, is_leader
+from mpflow.scans.atomic import check_outputs
+from mpflow.scans.contrasts import ANY, contrast_name
+from mpflow.training.loop import fit
+from mpflow.training.processes import is_leader, wait_for_all
 from mpflow_flow.flow_stage import FlowStage
 from mpflow_flow.network import Architecture, Network
 from mpflow_flow.storage import Stage, load_network, save_network, weights_file
 from mpflow_flow.unrolled_stage import UnrolledStage
+
+_POSITIVE = deep_mapping(instance_of(str), gt(0))
+
+
+def _by_contrast(weights: dict[str, float]) -> dict[str, float]:
+    return {contrast_name(name): weight for name, weight in weights.items()}
 
 
 def _with_contrasts(network: Network, contrasts: tuple[str, ...]) -> Network:
@@ -32,26 +41,33 @@ def _with_contrasts(network: Network, contrasts: tuple[str, ...]) -> Network:
 
 @attrs.frozen
 class PriorTrainer:
-    """Trains the flow prior, then a copy of it through the sampler. A stage of 0 steps is skipped."""
+    """Trains the flow prior, then a copy through the sampler. A stage of 0 steps is skipped."""
 
     start: str | None = None
     """Weights to fine-tune: "shipped", a folder or a Hugging Face repository id."""
     widths: tuple[int, int, int] = Architecture().widths
     """The channels of a new network."""
-    contrasts: dict[str, float] = attrs.field(factory=lambda: {"t1": 1.0, "t2": 1.0, "flair": 1.0})
-    """The contrasts to train on, and how often each is the target."""
-    aux_weights: dict[str, float] = attrs.field(factory=dict)
+    contrasts: dict[str, float] = attrs.field(
+        factory=lambda: {"t1": 1.0, "t2": 1.0, "flair": 1.0},
+        converter=_by_contrast,
+        validator=_POSITIVE,
+    )
+    """The contrasts to train on, where the data has them, and how often each is the target."""
+    aux_weights: dict[str, float] = attrs.field(
+        factory=dict, converter=_by_contrast, validator=_POSITIVE
+    )
     """How often each contrast is the aux, relative to 1."""
-    folder_weights: tuple[float, ...] = ()
+    folder_weights: tuple[float, ...] = attrs.field(default=(), validator=deep_iterable(gt(0)))
     """How often a scan of each dataset is drawn, relative to 1."""
     exclude: tuple[str, ...] = ()
     """Subjects to leave out, as in "sub-01"."""
+    registered: bool = True
+    """Trust contrasts that share a grid to be aligned. Others are always registered."""
     variation: Variation = attrs.field(factory=Variation)
     flow: FlowStage = attrs.field(factory=FlowStage)
     unrolled: UnrolledStage = attrs.field(factory=UnrolledStage)
 
-    def _initial(self, stage: Stage, job: TrainingJob) -> Network:
-        contrasts = tuple(self.contrasts)
+    def _initial(self, stage: Stage, job: TrainingJob, contrasts: tuple[str, ...]) -> Network:
         if self.start is not None:
             return _with_contrasts(load_network(weights_file(self.start, stage), stage), contrasts)
         flow_weights = weights_file(str(job.output), "flow")
@@ -64,24 +80,35 @@ class PriorTrainer:
     def train(self, job: TrainingJob) -> dict[str, float]:
         if self.unrolled.schedule.steps and not self.unrolled.tasks:
             raise MpflowError("trainer.unrolled.tasks is empty; extend the recipe 'train-prior'")
-        scans = load_scans(job.folders, list(self.contrasts), self.exclude, job.progress)
-        job.output.mkdir(parents=True, exist_ok=True)
-        stages: list[tuple[Stage, FlowStage | UnrolledStage, Variation]] = [
+        both: list[tuple[Stage, FlowStage | UnrolledStage, Variation]] = [
             ("flow", self.flow, attrs.evolve(self.variation, no_aux=self.flow.no_aux)),
             ("unrolled", self.unrolled, self.variation),
         ]
-        figures = {}
+        stages = [entry for entry in both if entry[1].schedule.steps]
+        job.output.mkdir(parents=True, exist_ok=True)
+        if self.start is not None:  # reading the scans takes minutes, so fail before it
+            for name, *_ in stages:
+                start = weights_file(self.start, name)
+                load_network(start, name)
+                check_outputs([weights_file(str(job.output), name)], [start])
+
+        scans = load_scans(
+            job.folders, list(self.contrasts), self.exclude, job.progress, self.registered
+        )
+        # Weights must not claim a contrast that they never saw.
+        seen = {name for scan in scans for name in (scan.contrast, *scan.others)}
+        contrasts = tuple(name for name in self.contrasts if name in seen)
+        figures: dict[str, float] = {
+            f"{name} scans": sum(scan.contrast == name for scan in scans) for name in contrasts
+        }
         for name, stage, variation in stages:
-            if not stage.schedule.steps:
-                continue
             source = CropSource(
                 scans, variation, self.contrasts, self.aux_weights, self.folder_weights
             )
-            network = self._initial(name, job)
+            network = self._initial(name, job, contrasts)
             loss = partial(stage.loss, network, source)
             figures[f"{name} loss"] = fit(network, loss, stage.schedule, job, name)
             if is_leader():
                 save_network(job.output, name, network)
-            if torch.distributed.is_initialized():
-                torch.distributed.barrier()  # the next stage starts from this file
+            wait_for_all()  # the next stage starts from this file
         return figures

@@ -1,0 +1,57 @@
+"""Which run an output folder's checkpoints belong to."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from mpflow.data.bids import find_visits
+from mpflow.errors import MpflowError
+from mpflow.protocols import TrainingJob
+from mpflow.recipe import Recipe, to_table
+from mpflow.registry import class_name
+from mpflow.scans.atomic import atomic, check_outputs
+from mpflow.training.processes import is_leader, wait_for_all
+
+FORMAT = 1
+
+
+def _describe(job: TrainingJob, recipe: Recipe) -> str:
+    """Scans are known by name and size, so a dataset may move between two runs."""
+    scans = {
+        f"{index}/{path.name}": path.stat().st_size if path.exists() else None
+        for index, folder in enumerate(job.folders, 1)
+        for visit in find_visits(folder)
+        for paths in visit.scans.values()
+        for path in paths
+    }
+    trainer = to_table(recipe)["trainer"]
+    run = {"format": FORMAT, "trainer": trainer, "seed": job.seed, "scans": scans}
+    return json.dumps(run, indent=2, default=lambda part: class_name(type(part))) + "\n"
+
+
+def _differences(old: Any, new: Any, keys: tuple[str, ...] = ()) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), (*keys, key))
+    elif old != new:
+        yield ".".join(keys)
+
+
+def claim_folder(job: TrainingJob, recipe: Recipe) -> None:
+    """Note this run in its output folder. Another run's checkpoints would pass for its own."""
+    record, run = job.output / "training.json", _describe(job, recipe)
+    check_outputs([record])
+    if record.exists() and any(path != record for path in job.output.iterdir()):
+        try:
+            changed = list(_differences(json.loads(record.read_bytes()), json.loads(run)))
+        except (OSError, ValueError) as error:
+            raise MpflowError(f"{record}: cannot be read: {error}") from error
+        if changed:
+            raise MpflowError(
+                f"{job.output}: it holds a run that differs in {', '.join(changed[:3])}. Choose "
+                f"another folder, or delete {record.name} there to go on from its checkpoints"
+            )
+    wait_for_all()  # each process must judge the folder as it was
+    if is_leader():
+        with atomic(record) as [draft]:
+            draft.write_text(run, encoding="utf-8")
