@@ -38,10 +38,10 @@ def local_cluster(workers: int, threads: int) -> Iterator[Any]:
         "distributed.worker.http.routes": [],
         "distributed.scheduler.allowed-failures": 0,  # `run_each` gives the second try
         "distributed.worker.profile.enabled": False,
-        "distributed.nanny.pre-spawn-environ": dict.fromkeys(_THREAD_LIMITS, threads),
+        "distributed.nanny.pre-spawn-environ": {},  # it would hold each worker to one thread
     }
     with (
-        patch.dict(os.environ),  # Dask sets the workers' limits in this process's environment
+        patch.dict(os.environ, dict.fromkeys(_THREAD_LIMITS, str(threads))),  # workers inherit it
         require("dask", "cohort").config.set(config),
         distributed.LocalCluster(
             n_workers=workers,
