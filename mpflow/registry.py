@@ -54,6 +54,9 @@ class Component:
         if not implements(self.kind, settings):
             needed = " and ".join(_METHODS[self.kind])
             raise TypeError(f"the {self.kind} '{self.name}' must define {needed}")
+        required = any(field.default is attrs.NOTHING for field in attrs.fields(settings))
+        if required and hasattr(settings, "recognises"):  # it is built, bare, for every scan
+            raise TypeError(f"'{self.name}' recognises scans, so each setting needs a default")
 
 
 class Hooks:
@@ -139,6 +142,8 @@ def _load(point: EntryPoint, distribution: str) -> list[Entry]:
         *(Entry(c.kind, c.name, c.settings, distribution) for c in components),
         *(Entry("recipe", path.stem, path, distribution) for path in recipes),
     ]
+    if not manager.get_hookcallers(plugin):
+        raise MpflowError("it registers nothing, as no function is marked with @hookimpl")
     if len({(entry.kind, entry.name) for entry in entries}) < len(entries):
         raise MpflowError("it registers one name twice")
     return entries

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
-import attrs
 import torch
 from torch import Tensor
 
 from mpflow.numerics.cg import inner
 from mpflow.numerics.operators import interpolate, prox, white_noise
-from mpflow.protocols import Acquisition, ForwardOperator, ScanAcquisition, SliceWise
+from mpflow.protocols import Acquisition, ForwardOperator, SliceWise
 from mpflow.scans.types import Shape
 from mpflow.testing.promises import (
     ContractError,
@@ -90,9 +89,6 @@ def _check_at(acquisition: Acquisition, shape: Shape) -> None:
 
 def check_operator(acquisition: Acquisition, shapes: Iterable[Shape] = SHAPES) -> None:
     """Linearity, adjoint, autograd, prox and select, at odd and even sizes."""
-    if isinstance(acquisition, ScanAcquisition) and attrs.has(type(acquisition)):
-        optional = all(f.default is not attrs.NOTHING for f in attrs.fields(type(acquisition)))
-        expect(optional, "an operator that recognises scans must have a default for each setting")
     for shape in shapes:
         try:
             _check_at(acquisition, shape)
