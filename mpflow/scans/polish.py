@@ -8,7 +8,6 @@ from mpflow.scans.sketch import Sketch
 
 _STEPS = 12
 _SETTLED_MM = 0.04
-_HARMLESS_MM = 0.5  # the weights are trained to bear this much
 _CLEAR = 4  # standard errors
 
 
@@ -51,8 +50,6 @@ def polish(
 
 def clearly_better(patches: Patches, aux: Sketch, motion: np.ndarray, rival: np.ndarray) -> bool:
     """Some gain is certain, since the motion was fitted to these patches."""
-    if patches.distance(motion, rival) < _HARMLESS_MM:
-        return False
     gains, weights = patches.fit(aux, motion) - patches.fit(aux, rival), patches.weights
     mean = weights @ gains
     error = np.sqrt(weights @ (gains - mean) ** 2 / patches.independent)

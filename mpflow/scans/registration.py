@@ -19,6 +19,9 @@ from mpflow.scans.types import Image, Shape
 _OVERLAP = 0.1  # of the tissue of either
 _MATCH = 0.25  # between one head's and two heads'; docs/registration.md has the figures
 _DOUBT = 2.5  # standard errors below that, which are still not refused
+_DEGRADED_SHARE = 0.75
+_HARMLESS_MM = 0.5  # the weights are trained to bear this much
+_DEGRADED_MM = 1.5  # blur and aliasing pull the best fit up to this far from the truth
 
 Degrade = Callable[[np.ndarray], np.ndarray]
 
@@ -36,15 +39,11 @@ class Aligned:
 class _Placement:
     motion: np.ndarray = attrs.Factory(lambda: np.eye(4))  # from the scan's mm to the aux's
     match: float | None = None
-    independent: float = 0.0  # patches behind the match
+    least_match: float = 0.0  # below which the aux is refused
 
     @property
     def confirmed(self) -> bool:
         return self.match is not None and self.match >= _MATCH
-
-    @property
-    def least_match(self) -> float:
-        return _MATCH - _DOUBT * (_MATCH * (1 - _MATCH) / self.independent) ** 0.5
 
 
 def _place(
@@ -54,17 +53,22 @@ def _place(
 
     def judged(patches: Patches, motion: np.ndarray) -> _Placement:
         match = patches.match(moving, motion)
+        least = _MATCH - _DOUBT * (_MATCH * (1 - _MATCH) / patches.independent) ** 0.5
         if degrade is not None and match < _MATCH:
             moved = resample(aux, motion @ scan.affine, scan.data.shape)
             alike = sketch(Image(degrade(moved.clip(None, 2 * moving.scale)), scan.affine), scan)
             match = max(match, patches.match(alike, np.eye(4)))
-        return _Placement(motion, match, patches.independent)
+            # Ask for only a share of what the aux itself would score after such treatment.
+            own = attrs.evolve(patches, values=alike.sample(patches.points())[0])
+            least *= _DEGRADED_SHARE * own.match(moving, motion)
+        return _Placement(motion, match, least)
 
     def improved(best: _Placement, start: np.ndarray) -> tuple[_Placement, bool]:
         if (patches := choose_patches(fixed, moving, start)) is None:
             return best, False
         motion, settled = polish(patches, moving, start, plane)
-        if clearly_better(patches, moving, motion, best.motion):
+        far = patches.distance(motion, best.motion) > (_DEGRADED_MM if degrade else _HARMLESS_MM)
+        if far and clearly_better(patches, moving, motion, best.motion):
             best = judged(patches, motion)
             return best, best.confirmed and settled
         if best.match is None and start is best.motion:

@@ -1,0 +1,55 @@
+import attrs
+import numpy as np
+import pytest
+import torch
+from scipy import fft
+
+from mpflow.data.phantom import head_phantom
+from mpflow.errors import MpflowError
+from mpflow.pipeline.guide import place_aux
+from mpflow.pipeline.measured import choose_operator, explain
+from mpflow.recipe import load_recipe
+from mpflow.scans.types import KSpace
+
+
+def placed(aux, target, acceleration):
+    """The aux for single-coil k-space of the target, which has no position."""
+    rng, axes, columns = np.random.default_rng(0), (0, 1), target.data.shape[1]
+    mask = np.abs(np.arange(columns) - columns // 2) < 0.16 * columns / acceleration
+    mask = np.broadcast_to(mask | (rng.random(columns) < 0.7 / acceleration), target.data.shape[:2])
+    full = fft.fftshift(fft.fft2(fft.ifftshift(target.data, axes), None, axes, "ortho"), axes)
+    full += rng.normal(0, 10, (*full.shape, 2)) @ [1, 1j]
+    scan, recipe = (
+        KSpace((full * mask[..., None])[None], mask[..., None].copy()),
+        load_recipe("default"),
+    )
+    measured = explain(scan, *choose_operator(scan, recipe), recipe, torch.Generator())
+    return place_aux(attrs.evolve(aux, source="aux.nii"), True, scan, measured, True)
+
+
+@pytest.mark.parametrize(("target", "acceleration"), [("t2", 4), ("flair", 8)])
+def test_aliasing_neither_moves_nor_uncovers_an_aligned_aux(slab, target, acceleration):
+    aligned, affine = placed(slab["t1"], slab[target], acceleration)
+    np.testing.assert_array_equal(aligned.data, slab["t1"].data)
+    np.testing.assert_array_equal(affine, slab["t1"].affine)
+    assert aligned.coverage.all()
+
+
+def test_an_aux_that_moved_on_the_same_grid_is_brought_back(slab):
+    t1 = slab["t1"]
+    aligned, _ = placed(attrs.evolve(t1, data=np.roll(t1.data, (4, -3), (0, 1))), slab["t2"], 4)
+    np.testing.assert_allclose(np.array(aligned.findings["transform"])[:3, 3], [4, -3, 0], atol=0.4)
+
+
+def test_another_head_is_refused_for_a_volume_of_kspace():
+    """A few aliased slices may hold too little evidence; a volume does not."""
+    own, stranger = (head_phantom((112, 132, 40), 1.5, seed) for seed in (0, 1))
+    assert placed(own["t1"], own["t2"], 4)[0].findings["same_head"] == "yes"
+    with pytest.raises(MpflowError, match=r"^aux\.nii: it does not match"):
+        placed(stranger["t1"], own["t2"], 4)
+
+
+def test_without_a_position_the_shapes_must_agree(slab):
+    swapped = attrs.evolve(slab["t1"], data=slab["t1"].data.swapaxes(0, 1))
+    with pytest.raises(MpflowError, match=r"^aux\.nii: its shape is \(200, 168, 6\)"):
+        placed(swapped, slab["t2"], 4)
