@@ -8,7 +8,7 @@ from attrs.validators import ge, gt
 from torch import Generator, Tensor
 
 from mpflow.numerics.cg import inner
-from mpflow.numerics.operators import interpolate
+from mpflow.numerics.operators import interpolate, white_noise
 from mpflow.numerics.sampling import advance
 from mpflow.protocols import Posterior, State
 from mpflow_samplers.levels import ancestral, geometric
@@ -106,6 +106,7 @@ class DynamicDPS:
         carry, level, lower = state.carry, self._level(state.step), self._level(state.step + 1)
         active = carry.begins <= state.step
         if not active.any():
+            white_noise(state.x, generator)  # a slice's noise must not depend on when others join
             return attrs.evolve(state, step=state.step + 1)
 
         def objective(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -84,7 +84,9 @@ class TotalVariation:
         for before in state.carry:
             smooth, block = self._denoise(state.x[before.reach], before)
             own = reflected[block.tile]
-            own.add_(smooth.narrow(0, block.tile[0].start - block.reach[0].start, len(own)), alpha=2)
+            own.add_(
+                smooth.narrow(0, block.tile[0].start - block.reach[0].start, len(own)), alpha=2
+            )
             blocks.append(block)
         penalty = self.weight * posterior.noise * posterior.context.gain**0.5 / self.threshold
         fitted = posterior.prox(reflected, posterior.measurement, penalty)

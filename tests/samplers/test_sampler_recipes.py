@@ -1,0 +1,91 @@
+"""Every sampler through the solver: on each kind of operator, and from its recipe."""
+
+import attrs
+import pytest
+import torch
+
+from mpflow.numerics.operators import interpolate, measure, white_noise
+from mpflow.numerics.problem import Method, Problem
+from mpflow.numerics.sampling import advance
+from mpflow.numerics.solver import solve
+from mpflow.recipe import component, load_recipe
+from mpflow.testing import toys
+from mpflow_operators.single_coil import SingleCoil
+from mpflow_samplers import DPS, DiffPIR, DirectionalTV, Draw, DynamicDPS, Guided, Proximal
+
+SAMPLERS = [
+    Proximal(steps=2),
+    Guided(steps=3),
+    Guided(steps=3, squared=True),
+    DPS(steps=3),
+    DynamicDPS(steps=3, level=0.05, estimate=DirectionalTV(steps=3)),
+    DiffPIR(steps=3),
+    Draw(steps=3, level=0.05),
+    DirectionalTV(steps=5),
+]
+OPERATORS = {
+    "thick": {"name": "super-resolution", "factors": [1, 3, 1]},
+    "no free axis": {"name": "super-resolution", "factors": [2, 2, 1.5]},
+    "blur": {"name": "blur"},
+    "kspace": {"name": "kspace", "acceleration": 2},
+    "coils": {"name": "kspace", "acceleration": 2, "coils": 2},
+    "complex": {"name": "kspace", "acceleration": 2},
+}
+
+
+def name_of(sampler):
+    return type(sampler).__name__
+
+
+def problem_of(kind, generator):
+    truth = toys.volume("t2")
+    operator = component("operator", OPERATORS[kind]).build(truth.shape, generator)
+    if kind == "complex":
+        operator, truth = SingleCoil(operator.sampled, real=False), truth * (0.6 + 0.8j)
+    y = measure(operator, truth, 0.01, generator)
+    return Problem(operator, y, 0.01, truth.shape, toys.volume("t1"), None, "t2", "t1"), truth
+
+
+@pytest.mark.parametrize("kind", OPERATORS)
+@pytest.mark.parametrize("sampler", SAMPLERS, ids=name_of)
+def test_every_sampler_solves_every_operator(sampler, kind, generator):
+    problem, truth = problem_of(kind, generator)
+    guidance = component("guidance", {"name": "canny"})
+    x, _ = solve(problem, Method(sampler, toys.Smoothing(), guidance), generator)
+    assert x.dtype == truth.dtype
+    assert (x - truth).norm() < 0.25 * truth.norm()
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS, ids=name_of)
+def test_a_slice_does_not_feel_the_others(sampler, gaussian, generator):
+    """Not even an empty one, whose norms are all zero."""
+    images = []
+    for others in (1.0, 0.0):
+        kept = torch.tensor([others, 1, others])[:, None, None]
+        y = gaussian.y * kept.numpy()
+        posterior = attrs.evolve(gaussian, y=y, mean=0.0).posterior(lambda x: (x**4).mean((1, 2)))
+        same = generator.clone_state()
+        start = sampler.start(posterior, white_noise(posterior.first, same) * kept)
+        images.append(advance(sampler, posterior, start, same, sampler.steps).image)
+    assert images[1].isfinite().all()
+    torch.testing.assert_close(images[0][1], images[1][1])
+
+
+@pytest.mark.parametrize(
+    "name", ["paper", "zero-shot", "dps", "dynamic-dps", "diffpir", "tv", "dtv"]
+)
+def test_a_recipe_beats_interpolation_on_the_phantom(name, generator):
+    problem, truth = problem_of("thick", generator)
+    quick = ["seeder.seeds=2", "seeder.steps=1"] if name == "paper" else []
+    recipe = load_recipe(name, quick).for_operator("super-resolution")
+    method = Method(recipe.sampler, recipe.prior, recipe.guidance, recipe.seeder)
+    plain = interpolate(problem.operator, problem.measurement)
+    assert (solve(problem, method, generator)[0] - truth).norm() < (plain - truth).norm()
+
+
+def test_the_interpolate_recipe_is_zero_filling(generator):
+    problem, _ = problem_of("complex", generator)
+    x, _ = solve(problem, Method(load_recipe("interpolate").sampler), generator)
+    shifted = torch.fft.ifftshift(problem.measurement, (0, 1))
+    expected = torch.fft.fftshift(torch.fft.ifft2(shifted, dim=(0, 1), norm="ortho"), (0, 1))
+    torch.testing.assert_close(x, expected)
