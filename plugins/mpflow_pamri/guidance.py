@@ -5,9 +5,9 @@ from pathlib import Path
 
 import attrs
 import torch
-from attrs.validators import and_, ge, le
+from attrs.validators import and_, ge, gt, le
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import avg_pool2d, normalize, pad
 
 from mpflow.errors import MpflowError
 from mpflow.numerics.coverage import eroded, masked_mean
@@ -17,6 +17,8 @@ from mpflow_pamri.dense import MARGIN, REACH, DenseEncoders
 from mpflow_pamri.encoders import TISSUE, Encoders
 from mpflow_pamri.patch import PATCH, PatchEncoders
 from mpflow_pamri.storage import E, load_encoders, weights_file
+
+_CELL = 4  # pixels between the windows over which dense errors are averaged
 
 
 @lru_cache(maxsize=4)
@@ -86,6 +88,9 @@ class DensePamri:
 
     weights: str = SHIPPED
     """A folder from `mpflow train pamri --recipe train-pamri-dense`, or a Hugging Face id."""
+    tolerance: float = attrs.field(default=0.5, validator=gt(0))
+    """The pull fades where the local mean of ‖u − w‖² passes this, as at a lesion that only one
+    contrast shows. A large value gives the plain mean."""
 
     def files(self) -> list[Path]:
         return [weights_file(self.weights, DenseEncoders)]
@@ -104,6 +109,9 @@ class DensePamri:
             target = encoders.embed_target(
                 pad(slices, (MARGIN,) * 4, "replicate"), context.contrast
             )
-            return masked_mean((normalize(target, dim=-1) - aux).square().mean(-1), mask)
+            errors = (normalize(target, dim=-1) - aux).square().sum(-1) * mask
+            local = avg_pool2d(errors, 2 * _CELL, _CELL, _CELL)
+            bounded = -self.tolerance * torch.expm1(-local / self.tolerance)  # Welsch's loss
+            return bounded.sum((1, 2)) * _CELL**2 / mask.sum((1, 2)).clamp(min=1)
 
         return loss
