@@ -12,6 +12,7 @@ from scipy import fft, ndimage
 
 import mpflow
 from mpflow.data.bids import find_visits
+from mpflow.errors import MpflowError
 
 CONTRASTS = {"t1": "T1w", "t2": "T2w", "flair": "FLAIR"}
 NOISES, FACTORS, PROFILES = (0, 0.01, 0.05, 0.1), (2, 3.3, 6), ("gaussian", "box", "sinc")
@@ -81,7 +82,10 @@ def run_cells(block, target, noise, factor, profile, rng):
     unguided = psnr(alone.data)
     for aux in (name for name in CONTRASTS if name != target):
         guide = nib.Nifti1Image(images[aux], np.eye(4))
-        both = mpflow.reconstruct(image, guide, contrast=target, aux_contrast=aux)
+        try:
+            guided = psnr(mpflow.reconstruct(image, guide, contrast=target, aux_contrast=aux).data)
+        except MpflowError:  # the right aux was refused, which fails this cell and not the run
+            guided = np.nan
         yield {
             "noise": noise,
             "factor": factor,
@@ -90,7 +94,7 @@ def run_cells(block, target, noise, factor, profile, rng):
             "block": f"{subject}, axes {axes}",
             "read as": f"{alone.inferred['profiles']}, noise {alone.inferred['noise']:.3f}",
             "unguided over interpolation": unguided - interpolated,
-            "guided over unguided": psnr(both.data) - unguided,
+            "guided over unguided": guided - unguided,
         }
 
 
@@ -120,8 +124,9 @@ def test_every_cell_holds(cells, figure, margin, least):
             groups.setdefault(f"{key} {cell[key]}", []).append(cell)
     for name, group in groups.items():
         margins = [cell[margin] for cell in group]
-        figure(f"{margin}, {name}: mean dB", np.mean(margins))
-        figure(f"{margin}, {name}: worst dB", min(margins), f">= {least}")
-    short = sorted((cell for cell in cells if cell[margin] < least), key=lambda cell: cell[margin])
+        figure(f"{margin}, {name}: mean dB", np.nanmean(margins))
+        figure(f"{margin}, {name}: worst dB", np.nanmin(margins), f">= {least}")
+    short = [cell for cell in cells if not cell[margin] >= least]
+    figure(f"{margin}: cells short or refused, of {len(cells)}", len(short), "0")
     lines = [f"{cell[margin]:+.2f} dB: {list(cell.values())[:6]}" for cell in short]
     assert not lines, f"{len(lines)} of {len(cells)} cells fall short:\n" + "\n".join(lines)

@@ -49,10 +49,11 @@ def _blend(evidence: np.ndarray, size: float, width: float) -> Blend:
     """A wrong profile costs about its error squared, so the likely ones' mean costs least.
 
     The odds favour a Gaussian less as voxels shrink: interpolation then leaves little to gain,
-    and assuming too much blur loses more than that.
+    and assuming too much blur loses more than that. On truncated k-space it loses three times
+    what it does on a box.
     """
     sharp = np.clip(2.6 / size**2, 0.1, 0.7)
-    odds = {"gaussian": 1, "box": sharp, "sinc": 1.5 * sharp * (width > _GAP)}
+    odds = {"gaussian": 1, "box": sharp, "sinc": 3 * sharp * (width > _GAP)}
     shares = np.exp(evidence - evidence.max()) * [odds[name] for name in PROFILES]
     shares[shares < _NEGLIGIBLE * shares.sum()] = 0
     return {name: float(s / shares.sum()) for name, s in zip(PROFILES, shares, strict=True) if s}

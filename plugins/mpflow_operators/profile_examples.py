@@ -56,12 +56,12 @@ def examples(scan: TrainingScan, rng: np.random.Generator) -> Iterator[Example]:
     shape, coarse = _geometry(scan, rng)
     centre = scan.tissue[rng.integers(len(scan.tissue))]
     corner = (centre - shape // 2).clip(0, np.array(scan.volume.shape) - shape)
-    block = scan.volume[tuple(map(slice, corner, corner + shape))].float()
-    block = block.pow(np.exp(rng.normal(0, 0.15))).numpy()
+    crop = scan.volume[tuple(map(slice, corner, corner + shape))].float()
+    block = crop.pow(np.exp(rng.normal(0, 0.15))).numpy()
     spacing, axes = scan.spacing * shape / coarse, np.flatnonzero(coarse < shape)
     for label, profile in enumerate(PROFILES):
         volume = block
-        for axis in axes:
+        for axis in axes.tolist():
             volume = along(profile_matrix(shape[axis], coarse[axis], profile), volume, axis)
         volume = _as_saved(volume, rng)
         volume /= intensity_scale(volume) or 1

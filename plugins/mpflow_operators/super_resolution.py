@@ -28,7 +28,8 @@ class SuperResolution:
     """Voxels larger than the result's, along any axes, over the same field of view."""
 
     factors: tuple[float, float, float] | None = attrs.field(
-        default=None, validator=optional(deep_iterable(and_(ge(1), le(64))))
+        default=None,
+        validator=optional(deep_iterable(and_(ge(1), le(64)))),  # type: ignore[type-var]
     )
     """How many times coarser the scan is along each axis. By default, from its voxel sizes."""
     voxel: float = attrs.field(default=1.0, validator=gt(0))
