@@ -14,7 +14,7 @@ SETTINGS = {
     ],
     ("operator", "kspace"): [{}, {"coils": 3}, {"mask": "random-2d"}],
     ("prior", "flow"): [{}, {"stage": "flow"}, {"stage": "flow", "conditioned": False}],
-    **{("sampler", name): [{"steps": 40}] for name in ("dps", "diffpir", "dynamic-dps")},
+    **{("sampler", name): [{"steps": 12}] for name in ("guided", "dps", "diffpir", "dynamic-dps")},
     ("sampler", "proximal"): [{}, {"renoise": 1.0}],
     ("trainer", "profiles"): [TINY_STAGE | {"blocks": 2, "phantom_blocks": 0}],
     ("trainer", "pamri"): [TINY_STAGE | {"dense": True, "width": 4, "crops": 1}],
