@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 import mpflow
-from mpflow.cli.console import print_table, progress_bar
+from mpflow.cli.console import progress_bar
 from mpflow.cli.options import Changes, Device, RecipeName, Seed
 from mpflow.errors import MpflowError
 
@@ -79,8 +79,10 @@ def cohort(
             device=device,
             progress=progress,
         )
-    if noted := [[o.status, o.scan, "; ".join(o.notes)] for o in outcomes if o.notes]:
-        print_table(["status", "scan", "why"], noted)
+    for outcome in outcomes:
+        if outcome.notes:
+            why = "; ".join(outcome.notes).removeprefix(f"{outcome.scan}: ")
+            print(f"{outcome.status}: {outcome.scan}: {why}")
     counts = Counter(outcome.status for outcome in outcomes)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     reused = sum(outcome.reused for outcome in outcomes)

@@ -21,6 +21,7 @@ from mpflow.data.bids import find_visits
 from mpflow.data.phantom import head_phantom
 from mpflow.pipeline.cohort import task
 from mpflow.pipeline.cohort.pairs import Choice, pair_scans
+from mpflow.scans import registration
 from mpflow.scans.write import write_image
 
 QUICK = {"recipe": "interpolate", "settings": {"register": False}}
@@ -192,6 +193,24 @@ def test_another_recipe_redoes_a_scan_and_a_failed_redo_says_so(add, run, tmp_pa
     (root / T2).write_text("damaged")
     [outcome] = run(seed=1)
     assert outcome.status == "failed" and "from an earlier run" in outcome.notes[-1]
+
+
+def test_a_standard_deviation_map_goes_with_the_recipe_that_made_it(add, run, tmp_path):
+    add("sub-01_T2w")
+    run(recipe="draw", samples=2, settings=["sampler.steps=2"])
+    [spread] = tmp_path.glob("out/sub-01/anat/*_std.nii.gz")
+    run()
+    assert not spread.exists()
+
+
+def test_an_unconfirmed_aux_and_a_readers_note_are_doubts(add, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(registration._Placement, "confirmed", False)
+    root = add("sub-01_T1w", "sub-01_T2w")
+    sidecar = '{"SliceThickness": 2, "SpacingBetweenSlices": 2}'
+    (root / "sub-01/anat/sub-01_T2w.json").write_text(sidecar)
+    [outcome] = run(settings=[])
+    assert outcome.status == "doubtful"
+    assert "same head" in outcome.notes[-2] and "resampled" in outcome.notes[-1]
 
 
 def test_users_text_stays_text(add, run, tmp_path, monkeypatch):

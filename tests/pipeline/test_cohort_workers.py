@@ -1,10 +1,12 @@
 """Cohorts on real Dask processes, all on loopback."""
 
+import gzip
 import json
 import os
 import re
 import runpy
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -13,6 +15,7 @@ from functools import partial
 from operator import call
 from pathlib import Path
 
+import dask
 import distributed
 import psutil
 import pytest
@@ -98,7 +101,7 @@ def test_a_worker_ended_while_saving_loses_and_doubles_nothing(tmp_path, block):
     assert sorted((tmp_path / "saves").read_text().split()) == sorted([*subjects, "sub-03"])
     assert len((out / "summary.tsv").read_text().splitlines()) == 1 + len(subjects)
     assert len(list(out.glob("sub-*/anat/*"))) == 3 * len(subjects), "a draft was left behind"
-    assert len({(out / o.result).read_bytes() for o in outcomes}) == 1
+    assert len({gzip.decompress((out / o.result).read_bytes()) for o in outcomes}) == 1
 
 
 def test_local_workers_stay_on_loopback_and_outlive_a_task_that_ends_them():
@@ -113,6 +116,14 @@ def test_local_workers_stay_on_loopback_and_outlive_a_task_that_ends_them():
     assert isinstance(answers[jobs[0]], distributed.KilledWorker)
     assert [answers[job] for job in jobs[1:]] == ["3", "3"]
     assert dict(os.environ) == before
+
+
+def test_a_scheduler_that_is_not_there_is_named():
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.1s"}):
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(mpflow.MpflowError, match=f"{address}: no Dask scheduler answers"):
+            workers.connect(address).__enter__()
 
 
 @pytest.mark.parametrize(

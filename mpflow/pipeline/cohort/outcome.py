@@ -53,9 +53,9 @@ def doubts(result: Reconstruction, aux_expected: bool) -> tuple[str, ...]:
         found.append(f"the scan's noise is {problem.noise:.0%} of bright tissue")
     if problem.aux is None and aux_expected:
         found.append("the visit has no other contrast to guide it")
-    if problem.coverage is not None and problem.shape == result.data.shape:
-        head = result.data > 0.15 * result.case.measured.scale
-        covered = problem.coverage.cpu().numpy()[head].sum() / max(head.sum(), 1)
-        if covered < _COVERAGE:
-            found.append(f"the aux covers {covered:.0%} of the head")
-    return tuple(found)
+    if (placed := result.inferred.get("registration")) is not None:
+        if placed["covered"] < _COVERAGE:
+            found.append(f"the aux covers {placed['covered']:.0%} of the head")
+        if result.recipe.register and placed["same_head"] != "yes":
+            found.append("the aux could not be confirmed to be of the same head")
+    return (*found, *result.inferred.get("notes", ()))
