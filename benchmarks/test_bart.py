@@ -22,13 +22,14 @@ from mpflow.scans.intensity import intensity_scale
 
 SLICES = 64
 SCANS = {1: [], 8: ["operator.coils=8", "operator.acceleration=6", "operator.centre=0.08"]}
-# Found with BART 0.8.00 on slices of the same scans, by PSNR inside the brain: l1-wavelet and TV,
-# -r from 0.001 to 0.03, with and without -c, and ecalib's -c and -t. Iterations were then cut to
-# the fewest that stay within 0.05 dB of the best of 40 to 200. One coil needs no ecalib, and
-# gains 0.7 dB from being told that its image is real.
-RACE = {1: (None, "-c -l1 -r0.004 -i60"), 8: ("-m1 -c0.95", "-l1 -r0.003 -i60")}
+# Found with BART 0.8.00 on one or two slices of the same scans, by PSNR inside the brain, from
+# about 20 settings each: l1-wavelet and TV, -r from 0.001 to 0.03, ADMM's -u and -C, with and
+# without -c, and ecalib's -c and -t. Iterations were then cut to the fewest tried that stay within
+# 0.05 dB of that penalty's best. (With 8 coils, TV gains 0.05 dB more for four times the time.)
+# One coil needs no ecalib, and is told that its image is real.
+RACE = {1: (None, "-c -R T:3:0:0.01 -u0.03 -C5 -i60"), 8: ("-m1 -c0.99", "-l1 -r0.003 -i60")}
 # Found in the same way, on the very samples that are held out, and with -m2 too.
-HELD_OUT = ("-m1", "-l1 -r0.006 -i100")
+HELD_OUT = ("-m1", "-R T:3:0:0.005 -u0.05 -i200")
 # A child's peak memory starts from its parent's, so a small process stands between.
 PEAK = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "

@@ -13,7 +13,7 @@ from mpflow.protocols import Denoiser, Estimate, GuidanceLoss
 _COARSE, _FINE = 4.0, 1.3  # pixels; standard deviations of the two smoothings
 _FINE_FLOOR, _REST_FLOOR = 0.2, 0.4  # of the sampler's level; less is taken for aliasing
 _OVER_MEDIAN = 2.0  # and so is less than this times the slice's usual size, which is noise
-_INERTIA = 0.05  # of the level: how firmly the coarse phase holds
+_INERTIA = 0.2  # of the level: how firmly the coarse phase holds
 _FIRST_LEVEL = 0.2  # about how much aliasing a linear estimate has
 _TOO_NOISY = 0.3  # above this level, a sampler's state tells less of the phase than the data does
 

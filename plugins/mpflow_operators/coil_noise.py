@@ -33,8 +33,8 @@ def robust_level(samples: Tensor) -> float:
 def _beside_the_head(k: Tensor, mask: Tensor) -> Tensor:
     """The outer lines' samples, at the places along the readout where the inner lines are dark.
 
-    Whole readouts are not aliased, so those places hold noise alone. Other lines choose the
-    places than are measured there, or the choice would bias the level.
+    Whole readouts are not aliased, so those places hold noise alone. The inner lines choose the
+    places, so that the choice cannot bias the outer lines' level.
     """
     if mask.any(1).sum() < mask.any(0).sum():
         k, mask = k.mT, mask.T
@@ -59,17 +59,24 @@ def _covariance(samples: Tensor) -> Tensor:
     # Shrunk by as much as chance alone would spread it (after Ledoit and Wolf 2004).
     white = covariance.diagonal().mean() * torch.eye(len(samples), device=samples.device)
     chance = white.norm() ** 2 * len(samples) / samples.shape[1]
-    return covariance + (white - covariance) * (
-        chance / (covariance - white).norm() ** 2
-    ).nan_to_num(1).clamp(max=1)
+    share = (chance / (covariance - white).norm() ** 2).nan_to_num(1).clamp(max=1)
+    return covariance + share * (white - covariance)
+
+
+def _off_the_axes(mask: Tensor) -> Tensor:
+    """Tissue that the field of view cuts off puts ridges along the axes of k-space."""
+    rows, cols = ((torch.arange(n, device=mask.device) - n // 2).abs() > n / 16 for n in mask.shape)
+    rest = mask & rows[:, None] & cols
+    return rest if rest.any() else mask
 
 
 def _beyond_the_edge(slices: list[tuple[Tensor, Tensor]]) -> Tensor:
     """The covariance of the outermost samples, less the signal that is left in them.
 
-    The spectrum of edges falls as r⁻³ (Porod's law). A steeper fall takes off less, which is safer.
+    The spectrum of edges falls as r⁻³ (Porod's law). Assuming r⁻⁴ takes off less, which is safer.
     """
     rings, tails = [], []
+    slices = [(k, _off_the_axes(mask)) for k, mask in slices]
     outer = [(k, outermost(mask, 0.15)) for k, mask in slices]
     inner = [(k, outermost(mask, 0.45) & ~outermost(mask, 0.15)) for k, mask in slices]
     for chosen in (outer, inner):
@@ -81,7 +88,8 @@ def _beyond_the_edge(slices: list[tuple[Tensor, Tensor]]) -> Tensor:
     signal = (_covariance(rings[1]) - edge) * tails[0] / (tails[1] - tails[0])
     variances, axes = torch.linalg.eigh(edge)
     left = (axes.mH @ signal @ axes).diagonal().real.clamp(0 * variances, 0.85 * variances)
-    return (axes * (variances - left)) @ axes.mH
+    least = variances[0] * (len(edge) > 1)  # the quietest mix of several coils has little signal
+    return (axes * (variances - left).clamp(min=least)) @ axes.mH
 
 
 def noise_covariance(k: Tensor, mask: Tensor, noise_scan: Tensor | None) -> Tensor:

@@ -7,6 +7,7 @@ from mpflow_operators.coil_noise import outermost, robust_level
 from mpflow_operators.single_coil import mirrored
 
 _EXCESS = 1.5  # the centre's asymmetry over the noise; chance stays well below this
+_PEAK = 7.0  # the imaginary image's largest value over its noise, likewise
 _ROUNDING = 1e-5  # of the centre's signal
 _FEWEST_PAIRS = 64
 
@@ -36,9 +37,14 @@ def real_image_phase(k: Tensor, mask: Tensor) -> tuple[Tensor, float] | None:
         asymmetry = (here / phase - (there / phase).conj()) / 2**0.5
         strong = ~outermost(paired, 1 - min(128 / len(here), 0.5))[paired]
         weak.append(asymmetry[outermost(paired, 0.5)[paired]])
-        errors.append(_rms(asymmetry[strong]))
+        # A small patch of phase hides in k-space, but stands out in the imaginary image.
+        imaginary = torch.fft.ifft2(
+            k.new_zeros(paired.shape).masked_scatter(paired, asymmetry.to(k.dtype)), norm="forward"
+        )
+        peak = float(imaginary.abs().max()) / (2 * len(here)) ** 0.5
+        errors.append(max(_rms(asymmetry[strong]) / _EXCESS, peak / _PEAK))
         signal = max(signal, _rms(here[strong]))
     if not weak:
         return None
     noise = robust_level(torch.cat(weak))
-    return (phases, noise) if max(errors) <= max(_EXCESS * noise, _ROUNDING * signal) else None
+    return (phases, noise) if max(errors) <= max(noise, _ROUNDING * signal) else None

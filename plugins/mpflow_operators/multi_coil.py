@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from mpflow.numerics.cg import conjugate_gradients
-from mpflow_operators.single_coil import SingleCoil, mask_undersampling, slices_first, slices_last
+from mpflow_operators.single_coil import mask_undersampling, masked_ramps, slices_first, slices_last
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -19,7 +19,8 @@ class MultiCoil:
     sampled: Tensor  # bool (rows, cols, 1 or slices)
     maps: Tensor  # complex (coils, rows, cols, 1 or slices)
     real: bool = True  # whether the volume is, its phase being in the maps
-    iterations: int = 8
+    iterations: int = 8  # at most, of conjugate gradients in the data step
+    tolerance: float = 1e-5  # the share of its residual at which they stop
     free_axes = (2,)
 
     @property
@@ -33,21 +34,28 @@ class MultiCoil:
     # Coils are taken one at a time: the work stays in the cache, and memory does not grow.
 
     @cached_property
-    def _coil(self) -> SingleCoil:
-        return SingleCoil(self.sampled, real=False)
+    def _ramps(self) -> tuple[Tensor, Tensor]:
+        return masked_ramps(self.sampled)
 
     def forward(self, x: Tensor) -> Tensor:
-        rows, cols, slices = x.shape
-        y = slices_last(self.maps.new_empty(slices, len(self.maps), rows, cols))
+        before, after = self._ramps
+        turned = before * slices_first(x)
+        y = turned.new_empty(len(turned), len(self.maps), *before.shape)
         for coil, sensitivity in enumerate(self.maps):
-            y[coil] = self._coil.forward(sensitivity * x)
-        return y
+            y[:, coil] = torch.fft.fft2(turned * slices_first(sensitivity), norm="ortho").mul_(
+                after
+            )
+        return slices_last(y)
 
     def adjoint(self, y: Tensor) -> Tensor:
-        image = torch.zeros_like(y[0])
+        # The conjugate of the transpose, so that the maps need no conjugating.
+        before, after = self._ramps
+        image = y.new_zeros(y.shape[-1], *before.shape)
         for sensitivity, samples in zip(self.maps, y, strict=True):
-            image.addcmul_(sensitivity.conj(), self._coil.adjoint(samples))
-        return image.real if self.real else image
+            coil = torch.fft.fft2(after * slices_first(samples).conj(), norm="ortho")
+            image.addcmul_(slices_first(sensitivity), coil)
+        image = slices_last(image.mul_(before))
+        return image.real if self.real else image.conj_physical()
 
     def interpolate(self, y: Tensor) -> Tensor:
         """Zero filling."""
@@ -77,7 +85,11 @@ class MultiCoil:
         start = slices_first(x).contiguous()
         target = slices_first(self.adjoint(y)).contiguous() - self._normal(start)
         change = conjugate_gradients(
-            lambda v: self._normal(v) + weight * v, target, self.iterations, axes=(1, 2)
+            lambda v: self._normal(v) + weight * v,
+            target,
+            self.iterations,
+            self.tolerance,
+            axes=(1, 2),
         )
         return slices_last(start + change)
 

@@ -19,8 +19,9 @@ from mpflow_operators.raw_samples import Samples, middle, oversampled_axes, prep
 from mpflow_operators.single_coil import SingleCoil, slices_last
 
 _CALIBRATION = 7  # samples across the block around the echo that must be nearly full
-_DENSE = 0.7
+_DENSE = 0.7  # the share of it that is enough
 _SCALE_SLICES = 12
+_SOLVED = 0.015  # a data step that is solved more exactly gives no better image
 
 
 @attrs.frozen(eq=False)
@@ -58,7 +59,9 @@ def _one_coil(samples: Samples, scan: KSpace) -> _Model:
 
 
 def _of_array(array: CoilArray, samples: Samples) -> _Model:
-    operator = MultiCoil(slices_last(samples.mask), slices_last(array.maps), array.real)
+    operator = MultiCoil(
+        slices_last(samples.mask), slices_last(array.maps), array.real, tolerance=_SOLVED
+    )
     kind = "smooth" if array.real else "free"
     return _Model(
         operator, slices_last(array.samples), array.noise, kind, slices_last(array.file_maps)

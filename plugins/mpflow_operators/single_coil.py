@@ -29,6 +29,12 @@ def mask_undersampling(mask: Tensor) -> tuple[float, ...]:
     return round(rows, 1), round(cols, 1), 1.0
 
 
+def masked_ramps(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """What centres the FFT of (slices, rows, cols); the second is zero where nothing is sampled."""
+    before, after = centring_ramps(mask.shape[:2], mask.device)
+    return before, after * slices_first(mask).contiguous()
+
+
 @attrs.frozen(eq=False, slots=False)
 class SingleCoil:
     """Volume (rows, cols, slices) to k-space of the same shape, zero where not sampled."""
@@ -47,9 +53,7 @@ class SingleCoil:
 
     @cached_property
     def _ramps(self) -> tuple[Tensor, Tensor]:
-        """What centres the FFT; the second is zero where nothing is sampled."""
-        before, after = centring_ramps(self.sampled.shape[:2], self.sampled.device)
-        return before, after * slices_first(self.sampled).contiguous()
+        return masked_ramps(self.sampled)
 
     def forward(self, x: Tensor) -> Tensor:
         before, after = self._ramps

@@ -109,6 +109,21 @@ def test_a_varying_phase_is_never_forced_real(phase, kind, coils):
     assert explain(scan_of(HEAD * phase, coils)).findings["phase"] == kind
 
 
+@pytest.mark.parametrize("coils", [1, 6])
+def test_one_voxel_of_another_phase_is_noticed(coils):
+    image = HEAD.astype(complex)
+    image[40, 30, 1] = 400j
+    assert explain(scan_of(image, coils)).findings["phase"] == "free"
+
+
+@pytest.mark.parametrize("coils", [1, 3])
+@pytest.mark.parametrize("shape", [(8, 6), (1, 9), (16, 16)])
+def test_tiny_scans_keep_their_brightness(shape, coils):
+    k = transform(np.full((coils, *shape, 1), 100 / coils**0.5))
+    measured = explain(KSpace(k.astype("c8"), np.ones((*shape, 1), bool)))
+    np.testing.assert_allclose(np.linalg.norm(coil_images(measured), axis=0), 100, rtol=0.02)
+
+
 @pytest.mark.parametrize("mask", MASKS)
 def test_maps_and_noise_are_found_under_any_mask(mask):
     measured = explain(scan_of(HEAD * SMOOTH, 6, MASKS[mask]))
