@@ -45,10 +45,10 @@ def shift(stack: Tensor, rng: np.random.Generator, pixels: float) -> Tensor:
     return grid_sample(stack[None], points, "bicubic", "border", align_corners=False)[0]
 
 
-def thicken(stack: Tensor, rng: np.random.Generator) -> Tensor:
+def thicken(stack: Tensor, rng: np.random.Generator, factors: tuple[float, float]) -> Tensor:
     """As if acquired in thick slices and interpolated, most often across the columns."""
     coarse, axis = list(stack.shape[1:]), int(rng.random() < 0.8)
-    coarse[axis] = max(round(coarse[axis] / rng.uniform(2, 5.5)), 1)
+    coarse[axis] = max(round(coarse[axis] / rng.uniform(*factors)), 1)
     return resize(resize(stack, tuple(coarse)), stack.shape[1:])
 
 

@@ -176,7 +176,7 @@ class CropSource:
             noise = torch.Generator().manual_seed(int(rng.integers(2**62)))
             aux = add_rician_noise(aux, rng.uniform(0, 0.05), noise)
         if happens(vary.thick_aux):
-            aux = augment.thicken(aux, rng)
+            aux = augment.thicken(aux, rng, (2, 5.5))
         coverage = augment.partial_coverage(aux, rng) if happens(vary.partial_aux) else None
         if coverage is None:
             coverage = torch.full(shape, float(bool(scan.others) and not happens(vary.no_aux)))

@@ -13,9 +13,11 @@ from mpflow.registry import class_name, registry
 FORMAT = 1
 
 
-def provenance(recipe: Recipe) -> dict[str, Any]:
+def provenance(recipe: Recipe, inferred_operator: str | None = None) -> dict[str, Any]:
     """The recipe, versions, and the hash of each file that a component lists in `files()`."""
-    parts = attrs.astuple(recipe, recurse=False)
+    parts = list(attrs.astuple(recipe, recurse=False))
+    if recipe.operator is None and inferred_operator is not None:
+        parts.append(registry().find("operator", inferred_operator)())
     files = [path for part in parts if hasattr(part, "files") for path in part.files()]
     plugins = {e.distribution for e in registry().entries if e.target in map(type, parts)}
     # A component made in Python has no table, so it is known by its class.

@@ -58,7 +58,10 @@ class Reconstruction:
     def save(self, path: str | Path, texts: Mapping[Path, str] | None = None) -> None:
         """Write the image, its sidecar, any std map and these further files: all, or none."""
         path = Path(path)
-        record = provenance(self.recipe) | {"inferred": self.inferred, "misfit": self.misfit}
+        record = provenance(self.recipe, self.case.operator_name) | {
+            "inferred": self.inferred,
+            "misfit": self.misfit,
+        }
         texts = {sidecar_path(path): json.dumps(record, indent=2) + "\n", **(texts or {})}
         images = {path: self.data} | ({} if self.std is None else {std_path(path): self.std})
         with atomic(*texts, *images) as drafts:

@@ -28,9 +28,9 @@ def nifti(data: np.ndarray, affine: np.ndarray) -> nib.Nifti1Image:
 
 
 def write_image(path: Path, data: np.ndarray, affine: np.ndarray) -> None:
-    # zlib would take a second over a volume.
-    with igzip.open(path, "wb", 1) if path.suffix == ".gz" else path.open("wb") as file:
-        file.write(nifti(data, affine).to_bytes())
+    plain = nifti(data, affine).to_bytes()
+    # zlib would take a second over a volume. With no time stamp, equal images are equal files.
+    path.write_bytes(igzip.compress(plain, 1, mtime=0) if path.suffix == ".gz" else plain)
 
 
 def write_scan(path: Path, scan: Scan) -> None:

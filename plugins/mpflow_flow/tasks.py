@@ -30,6 +30,10 @@ class Task:
     """One crop size is drawn for each batch."""
     upright: float = 0.0
     """The share of crops whose columns run from foot to head, as across axial slices."""
+    soft: float = 0.0
+    """The share of crops whose truth is less sharp than their aux."""
+    noises: tuple[tuple[float, float], ...] = ()
+    """Ranges of noise to use instead of the stage's."""
     steps: int = 4
     """Sampler steps to train through."""
 

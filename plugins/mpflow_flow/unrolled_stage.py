@@ -8,6 +8,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import avg_pool2d
 
+from mpflow.data.augment import thicken
 from mpflow.data.crops import CropSource, numpy_rng
 from mpflow.protocols import NEIGHBOURS, Posterior, Sampler
 from mpflow.recipe import component
@@ -36,6 +37,8 @@ class UnrolledStage:
     """Pixels in a batch."""
     noises: tuple[tuple[float, float], ...] = ((0.001, 0.12),)
     """Ranges of noise, as shares of bright tissue. One is drawn, then a level log-uniformly."""
+    floor: float = 1e-4
+    """A squared error well below this is no longer worth lowering."""
     early_weight: float = 0.1
     """The loss on each step before the last, so that stopping early also gives a good image."""
 
@@ -47,8 +50,11 @@ class UnrolledStage:
         rows, cols = task.sizes[rng.integers(len(task.sizes))]
         count = max(round(self.pixels / rows / cols), 1)
         crops = source.draw(count, (rows, cols), generator, task.upright)
+        for stack in crops.target if task.soft else ():
+            if rng.random() < task.soft:
+                stack.copy_(thicken(stack, rng, (1.3, 3)))
         operators = task.draw((rows, cols, len(crops.target)), rng, generator.device)
-        noise = float(np.exp(rng.uniform(*np.log(rng.choice(self.noises)))))
+        noise = float(np.exp(rng.uniform(*np.log(rng.choice(task.noises or self.noises)))))
         y, context = measure_crops(crops, operators, noise, rng, generator)
 
         labels = contrast_labels(network, crops.contrasts, crops.coverage)
@@ -64,6 +70,6 @@ class UnrolledStage:
         for _ in range(task.steps):
             state = sampler.step(posterior, state, generator)
             error = (weights * (state.image - truth).square()).mean((1, 2))
-            losses.append((error + 1e-4).log().mean())
+            losses.append((error + self.floor).log().mean())
         early = self.early_weight * sum(losses[:-1])
         return (losses[-1] + early) / (1 + self.early_weight * (task.steps - 1))

@@ -24,6 +24,6 @@ def render_page(result: Reconstruction, progress: Progress = silent) -> str:
         histogram=residual_histogram(evidence.residuals),
         misfit=result.misfit,
         inferred=result.inferred,
-        record=provenance(result.recipe),
+        record=provenance(result.recipe, result.case.operator_name),
         describe=describe,
     )
