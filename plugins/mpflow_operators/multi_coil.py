@@ -20,7 +20,7 @@ class MultiCoil:
     maps: Tensor  # complex (coils, rows, cols, 1 or slices)
     real: bool = True  # whether the volume is, its phase being in the maps
     iterations: int = 8  # at most, of conjugate gradients in the data step
-    tolerance: float = 1e-5  # the share of its residual at which they stop
+    tolerance = 1e-5  # the share of its residual at which they stop
     free_axes = (2,)
 
     @property
@@ -60,7 +60,7 @@ class MultiCoil:
     def interpolate(self, y: Tensor) -> Tensor:
         """Zero filling."""
         image = self.adjoint(y)
-        return image / sum((m * m.conj()).real for m in self.maps).clamp(min=1e-6)
+        return image / sum(((m * m.conj()).real for m in self.maps), 1e-12)
 
     @cached_property
     def _normal(self) -> Callable[[Tensor], Tensor]:
@@ -104,5 +104,6 @@ def ring_of_coils(shape: tuple[int, int], coils: int, generator: torch.Generator
     offsets = position - torch.polar(1.45 + 0.4 * reach.expand(coils), angles)[:, None, None]
     maps = torch.sgn(offsets) / (0.3 + offsets.abs() ** 2) ** 0.75
     terms = position.real, position.imag, position.abs() ** 2
-    ramp = sum(4 * (amount - 0.5) * term for amount, term in zip(phase, terms, strict=True))
+    parts = [4 * (amount - 0.5) * term for amount, term in zip(phase, terms, strict=True)]
+    ramp = torch.stack(parts).sum(0)
     return (maps / maps.norm(dim=0) * torch.exp(1j * ramp))[..., None]

@@ -21,7 +21,10 @@ from mpflow_operators.single_coil import SingleCoil, slices_last
 _CALIBRATION = 7  # samples across the block around the echo that must be nearly full
 _DENSE = 0.7  # the share of it that is enough
 _SCALE_SLICES = 12
-_SOLVED = 0.015  # a data step that is solved more exactly gives no better image
+
+
+class _FittedCoils(MultiCoil):
+    tolerance = 0.015  # with estimated maps, a more exact data step gives no better image
 
 
 @attrs.frozen(eq=False)
@@ -59,9 +62,7 @@ def _one_coil(samples: Samples, scan: KSpace) -> _Model:
 
 
 def _of_array(array: CoilArray, samples: Samples) -> _Model:
-    operator = MultiCoil(
-        slices_last(samples.mask), slices_last(array.maps), array.real, tolerance=_SOLVED
-    )
+    operator = _FittedCoils(slices_last(samples.mask), slices_last(array.maps), array.real)
     kind = "smooth" if array.real else "free"
     return _Model(
         operator, slices_last(array.samples), array.noise, kind, slices_last(array.file_maps)
@@ -71,7 +72,7 @@ def _of_array(array: CoilArray, samples: Samples) -> _Model:
 def _several_coils(samples: Samples, scan: KSpace) -> _Model:
     reference, device = samples, samples.k.device
     if scan.calibration is not None:
-        lines = scan.calibration.any(0)
+        lines = np.asarray(scan.calibration.any(0))
         reference = prepare(scan.calibration, lines, oversampled_axes(scan), scan.source, device)
     if (density := reference.density(_CALIBRATION // 2)) < _DENSE:
         raise MpflowError(

@@ -34,5 +34,5 @@ def test_noise_is_not_taken_for_phase(generator):
         noise = level * white_noise(RAMP, generator)
         restored = PhasedDenoiser(unchanged, RAMP)(RAMP + noise, level).image
         assert (restored * RAMP.conj()).imag.std() < level / 3
-        # A magnitude would have a mean of 1.25 times the level.
-        assert without_phase(noise)[0].mean() < 0.2 * level
+        # A magnitude's mean is 1.25 times the level; a phase blurred by 4 pixels leaves 0.18.
+        assert without_phase(noise)[0].mean() < 0.25 * level
