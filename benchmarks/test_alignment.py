@@ -1,4 +1,4 @@
-"""Registration and the mismatch check, on real heads that the thresholds were not chosen on."""
+"""Registration and the mismatch check, on real heads."""
 
 from itertools import permutations
 
@@ -42,17 +42,21 @@ def thick(image):
 
 
 def test_own_heads_pass_and_strangers_are_refused(heads, figure):
-    own, strangers = [], []
+    own, strangers, passed = [], [], []
     for index, head in enumerate(heads):
         scans = {suffix: thick(image) for suffix, image in head.items()}
         for target, guide in permutations(SUFFIXES, 2):
             own.append(align(head[guide], scans[target], NOWHERE).findings["match"])
-            with pytest.raises(MpflowError, match="another head") as refusal:
-                align(heads[index - 1][guide], scans[target], NOWHERE)
-            strangers.append(float(str(refusal.value).partition("(match ")[2][:4]))
+            other = heads[index - 1][guide]
+            try:
+                strangers.append(align(other, scans[target], NOWHERE).findings["match"])
+                passed.append((other.source, scans[target].source, strangers[-1]))
+            except MpflowError as refusal:
+                strangers.append(float(str(refusal).partition("(match ")[2][:5]))
     for name, values in {"one head": own, "two heads": strangers}.items():
         for word, pick in {"lowest": min, "median": np.median, "highest": max}.items():
             figure(f"match of {len(values)} pairs from {name}: {word}", pick(values))
+    assert not passed, passed
 
 
 def test_motion_is_recovered(heads, figure):

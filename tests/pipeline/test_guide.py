@@ -41,12 +41,11 @@ def test_an_aux_that_moved_on_the_same_grid_is_brought_back(slab):
     np.testing.assert_allclose(np.array(aligned.findings["transform"])[:3, 3], [4, -3, 0], atol=0.4)
 
 
-def test_another_head_is_refused_for_a_volume_of_kspace():
-    """A few aliased slices may hold too little evidence; a volume does not."""
-    own, stranger = (head_phantom((112, 132, 40), 1.5, seed) for seed in (0, 1))
-    assert placed(own["t1"], own["t2"], 4)[0].findings["same_head"] == "yes"
+def test_an_aux_with_rows_and_columns_swapped_is_refused():
+    head = head_phantom((132, 132, 20), 1.5)
+    swapped = attrs.evolve(head["t1"], data=head["t1"].data.swapaxes(0, 1))
     with pytest.raises(MpflowError, match=r"^aux\.nii: it does not match"):
-        placed(stranger["t1"], own["t2"], 4)
+        placed(swapped, head["t2"], 3)
 
 
 def test_without_a_position_the_shapes_must_agree(slab):
