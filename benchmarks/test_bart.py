@@ -16,6 +16,7 @@ import torch
 from scipy import ndimage
 
 import mpflow
+from benchmarks.processes import run
 from mpflow.data.bids import find_visits
 from mpflow.numerics.fourier import fft
 from mpflow.scans.intensity import intensity_scale
@@ -30,11 +31,6 @@ SCANS = {1: [], 8: ["operator.coils=8", "operator.acceleration=6", "operator.cen
 RACE = {1: (None, "-c -R T:3:0:0.01 -u0.03 -C5 -i60"), 8: ("-m1 -c0.99", "-l1 -r0.003 -i60")}
 # Found in the same way, on the very samples that are held out, and with -m2 too.
 HELD_OUT = ("-m1", "-R T:3:0:0.005 -u0.05 -i200")
-# A child's peak memory starts from its parent's, so a small process stands between.
-PEAK = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 MPFLOW = [str(Path(sys.executable).with_name("mpflow")), "reconstruct"]
 needs_bart = pytest.mark.skipif(not shutil.which("bart"), reason="needs BART: apt install bart")
 
@@ -141,8 +137,6 @@ def test_memory_of_a_large_file(head, figure, tmp_path):
     mpflow.simulate(t2, scan, recipe="kspace4", settings=["operator.coils=16"])
     with h5py.File(scan) as file:
         assert file["kspace"].shape == (16, 16, 640, 320)
-    command = [sys.executable, "-c", PEAK, *MPFLOW, scan, "-o", tmp_path / "out.nii"]
-    peak = int(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1])
-    gigabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    gigabytes = run(*MPFLOW, scan, "-o", tmp_path / "out.nii").gigabytes
     figure("16 coils of 640×320×16: peak memory, GB", gigabytes, "at most 3")
     assert gigabytes <= 3

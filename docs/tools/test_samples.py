@@ -18,7 +18,7 @@ from mpflow.scans.write import write_image
 from tests.conftest import bids  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 RUNNERS = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
 PAGES = [
     page
