@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import attrs
 import torch
@@ -35,14 +36,14 @@ def seeded(seed: int = 0) -> Generator:
     return Generator().manual_seed(seed)
 
 
-def _tensors(values: object) -> Iterator[Tensor]:
+def _tensors(values: Any) -> Iterator[Tensor]:
     if isinstance(values, Tensor):
         yield values
     elif isinstance(values, list | tuple):
         for value in values:
             yield from _tensors(value)
     elif attrs.has(type(values)):
-        yield from _tensors([getattr(values, field.name) for field in attrs.fields(type(values))])
+        yield from _tensors(attrs.astuple(values, recurse=False))
 
 
 @contextmanager

@@ -51,6 +51,11 @@ class Task:
     def record(self) -> Path:
         return self.folders.log(self.pair.scan, ".json")
 
+    @property
+    def _names(self) -> tuple[str, str | None]:
+        scan, aux = self.pair.scan, self.pair.aux
+        return self.folders.source_name(scan), self.folders.source_name(aux) if aux else None
+
     def _inputs(self) -> str:
         """By content, since copying a dataset changes its dates."""
         images = [path for path in (self.pair.scan, self.pair.aux) if path]
@@ -73,10 +78,10 @@ class Task:
 
     def fail(self, cause: str) -> Outcome:
         """Record a failure."""
-        scan, aux = self.pair.scan, self.pair.aux
         stale = ("the image in the output folder is from an earlier run",) * self.image.exists()
-        names = self.folders.source_name(scan), aux and self.folders.source_name(aux)
-        outcome = Outcome("failed", *names, (cause.replace(f"{self.folders.dataset}/", ""), *stale))
+        outcome = Outcome(
+            "failed", *self._names, (cause.replace(f"{self.folders.dataset}/", ""), *stale)
+        )
         outcome.write(self.record)
         return outcome
 
@@ -86,7 +91,7 @@ class Task:
             scan,
             aux,
             contrast=bids_suffix(scan),
-            aux_contrast=aux and bids_suffix(aux),
+            aux_contrast=bids_suffix(aux) if aux else None,
             recipe=self.recipe,
             device=self.device,
         )
@@ -95,8 +100,7 @@ class Task:
         notes = doubts(result, self.aux_expected)
         return Outcome(
             "doubtful" if notes else "done",
-            self.folders.source_name(scan),
-            aux and self.folders.source_name(aux),
+            *self._names,
             notes,
             self.image.relative_to(self.folders.root).as_posix(),
             result.misfit,
