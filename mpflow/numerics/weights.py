@@ -1,10 +1,12 @@
 """Tensors on disk, as safetensors with a format version. Nothing is ever unpickled."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import cattrs
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -14,6 +16,7 @@ from mpflow.scans.atomic import atomic
 
 FORMAT = 1
 SHIPPED = "shipped"
+M = TypeVar("M", bound=nn.Module)
 
 
 def save_tensors(
@@ -43,6 +46,23 @@ def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             return {name: file.get_tensor(name) for name in file.keys()}, header["settings"]  # noqa: SIM118
     except (OSError, SafetensorError, ValueError) as error:
         raise MpflowError(f"{path}: cannot be loaded: {error}") from error
+
+
+def load_model(path: Path, kind: str, build: Callable[[dict[str, Any]], M]) -> M:
+    """`build` makes the model from its stored settings."""
+    tensors, settings = load_tensors(path, kind)
+    try:
+        model = build(settings)
+        model.load_state_dict(tensors)
+    except (RuntimeError, cattrs.BaseValidationError) as error:
+        raise MpflowError(f"{path}: its tensors do not fit the network it describes") from error
+    return model
+
+
+def kept_until_changed(load: Callable[..., M]) -> Callable[..., M]:
+    """Caches `load(path, ...)`, and reads the file again once it has been retrained."""
+    cached = lru_cache(maxsize=4)(lambda stamp, *arguments: load(*arguments))
+    return lambda path, *rest: cached(path.exists() and path.stat().st_mtime_ns, path, *rest)
 
 
 def find_weights(source: str, filename: str, shipped: Path) -> Path:

@@ -20,3 +20,8 @@ def bids_suffix(path: Path) -> str:
 def contrast_of(path: Path) -> str | None:
     """The contrast that a BIDS file name states."""
     return _SUFFIXES.get(bids_suffix(path))
+
+
+def by_contrast(weights: dict[str, float]) -> dict[str, float]:
+    """The same table, with each contrast under its one name."""
+    return {contrast_name(name): weight for name, weight in weights.items()}

@@ -1,6 +1,5 @@
 """The rectified-flow prior."""
 
-from functools import lru_cache
 from pathlib import Path
 
 import attrs
@@ -8,16 +7,15 @@ import torch
 from torch import nn
 
 from mpflow.numerics.device import network_dtype
-from mpflow.numerics.weights import SHIPPED
+from mpflow.numerics.weights import SHIPPED, kept_until_changed
 from mpflow.protocols import Context, Denoiser
 from mpflow_flow.denoiser import NetworkDenoiser, contrast_labels
 from mpflow_flow.network import Network
 from mpflow_flow.storage import Stage, load_network, weights_file
 
 
-@lru_cache(maxsize=4)
-def _frozen(path: Path, modified: int, stage: Stage, device: torch.device) -> Network:
-    """`modified` is part of the cache's key, so that retrained weights are read again."""
+@kept_until_changed
+def _frozen(path: Path, stage: Stage, device: torch.device) -> Network:
     network = load_network(path, stage).requires_grad_(False).to(device)
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
@@ -41,8 +39,7 @@ class Flow:
 
     def bind(self, context: Context) -> Denoiser:
         [path] = self.files()
-        modified = path.stat().st_mtime_ns if path.exists() else 0
-        network = _frozen(path, modified, self.stage, context.coverage.device)
+        network = _frozen(path, self.stage, context.coverage.device)
         if not self.conditioned:
             context = context.without_aux()
         pairs = [(context.contrast, context.aux_contrast)]

@@ -6,8 +6,7 @@ from typing import Literal
 import attrs
 import cattrs
 
-from mpflow.errors import MpflowError
-from mpflow.numerics.weights import find_weights, load_tensors, save_weights
+from mpflow.numerics.weights import find_weights, load_model, save_weights
 from mpflow_flow.network import Architecture, Network
 
 Stage = Literal["flow", "unrolled"]
@@ -23,10 +22,4 @@ def save_network(folder: Path, stage: Stage, network: Network) -> None:
 
 
 def load_network(path: Path, stage: Stage) -> Network:
-    tensors, settings = load_tensors(path, stage)
-    try:
-        network = Network(cattrs.structure(settings, Architecture))
-        network.load_state_dict(tensors)
-    except (RuntimeError, cattrs.BaseValidationError) as error:
-        raise MpflowError(f"{path}: its tensors do not fit the network it describes") from error
-    return network
+    return load_model(path, stage, lambda table: Network(cattrs.structure(table, Architecture)))

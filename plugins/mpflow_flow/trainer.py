@@ -11,7 +11,7 @@ from mpflow.data.heads import load_scans
 from mpflow.errors import MpflowError
 from mpflow.protocols import TrainingJob
 from mpflow.scans.atomic import check_outputs
-from mpflow.scans.contrasts import ANY, contrast_name
+from mpflow.scans.contrasts import ANY, by_contrast
 from mpflow.training.loop import fit
 from mpflow.training.processes import is_leader, wait_for_all
 from mpflow_flow.flow_stage import FlowStage
@@ -20,10 +20,6 @@ from mpflow_flow.storage import Stage, load_network, save_network, weights_file
 from mpflow_flow.unrolled_stage import UnrolledStage
 
 _POSITIVE = deep_mapping(instance_of(str), gt(0))
-
-
-def _by_contrast(weights: dict[str, float]) -> dict[str, float]:
-    return {contrast_name(name): weight for name, weight in weights.items()}
 
 
 def _with_contrasts(network: Network, contrasts: tuple[str, ...]) -> Network:
@@ -49,12 +45,12 @@ class PriorTrainer:
     """The channels of a new network."""
     contrasts: dict[str, float] = attrs.field(
         factory=lambda: {"t1": 1.0, "t2": 1.0, "flair": 1.0},
-        converter=_by_contrast,
+        converter=by_contrast,
         validator=_POSITIVE,
     )
     """The contrasts to train on, where the data has them, and how often each is the target."""
     aux_weights: dict[str, float] = attrs.field(
-        factory=dict, converter=_by_contrast, validator=_POSITIVE
+        factory=dict, converter=by_contrast, validator=_POSITIVE
     )
     """How often each contrast is the aux, relative to 1."""
     folder_weights: tuple[float, ...] = attrs.field(default=(), validator=deep_iterable(gt(0)))

@@ -1,6 +1,5 @@
 """L_P of Eq. 8: how far apart the embeddings of a slice and of its aux lie."""
 
-from functools import lru_cache
 from pathlib import Path
 
 import attrs
@@ -11,7 +10,7 @@ from torch.nn.functional import avg_pool2d, normalize, pad
 
 from mpflow.errors import MpflowError
 from mpflow.numerics.coverage import eroded, masked_mean
-from mpflow.numerics.weights import SHIPPED
+from mpflow.numerics.weights import SHIPPED, kept_until_changed
 from mpflow.protocols import Context, GuidanceLoss
 from mpflow_pamri.dense import MARGIN, REACH, DenseEncoders
 from mpflow_pamri.encoders import TISSUE, Encoders
@@ -21,17 +20,15 @@ from mpflow_pamri.storage import E, load_encoders, weights_file
 _CELL = 4  # pixels between the windows over which dense errors are averaged
 
 
-@lru_cache(maxsize=4)
-def _frozen(path: Path, modified: int, network: type[Encoders], device: torch.device) -> Encoders:
-    """`modified` is part of the cache's key, so that retrained weights are read again."""
+@kept_until_changed
+def _frozen(path: Path, network: type[Encoders], device: torch.device) -> Encoders:
     encoders = load_encoders(path, network).eval().requires_grad_(False)
     return encoders.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _encoders_for(context: Context, source: str, network: type[E]) -> E:
     path = weights_file(source, network)
-    modified = path.stat().st_mtime_ns if path.exists() else 0
-    encoders = _frozen(path, modified, network, context.coverage.device)
+    encoders = _frozen(path, network, context.coverage.device)
     assert isinstance(encoders, network)
     design = encoders.design
     if context.contrast not in design.contrasts or context.aux_contrast != design.aux_contrast:

@@ -6,8 +6,7 @@ from typing import TypeVar
 import attrs
 import cattrs
 
-from mpflow.errors import MpflowError
-from mpflow.numerics.weights import find_weights, load_tensors, save_weights
+from mpflow.numerics.weights import find_weights, load_model, save_weights
 from mpflow_pamri.encoders import Design, Encoders
 
 E = TypeVar("E", bound=Encoders)
@@ -23,10 +22,4 @@ def save_encoders(folder: Path, encoders: Encoders) -> None:
 
 
 def load_encoders(path: Path, network: type[E]) -> E:
-    tensors, settings = load_tensors(path, network.kind)
-    try:
-        encoders = network(cattrs.structure(settings, Design))
-        encoders.load_state_dict(tensors)
-    except (RuntimeError, cattrs.BaseValidationError) as error:
-        raise MpflowError(f"{path}: its tensors do not fit the encoders it describes") from error
-    return encoders
+    return load_model(path, network.kind, lambda table: network(cattrs.structure(table, Design)))

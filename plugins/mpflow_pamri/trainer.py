@@ -9,7 +9,7 @@ from mpflow.data.heads import load_scans
 from mpflow.errors import MpflowError
 from mpflow.protocols import TrainingJob
 from mpflow.scans.atomic import check_outputs
-from mpflow.scans.contrasts import contrast_name
+from mpflow.scans.contrasts import by_contrast, contrast_name
 from mpflow.training.loop import Schedule, fit
 from mpflow.training.processes import is_leader
 from mpflow_pamri.dense import DenseEncoders
@@ -19,10 +19,6 @@ from mpflow_pamri.pairs import split_sources
 from mpflow_pamri.patch import PatchEncoders
 from mpflow_pamri.retrieval import retrieval
 from mpflow_pamri.storage import load_encoders, save_encoders, weights_file
-
-
-def _by_contrast(weights: dict[str, float]) -> dict[str, float]:
-    return {contrast_name(name): weight for name, weight in weights.items()}
 
 
 @attrs.frozen
@@ -37,7 +33,7 @@ class PamriTrainer:
     """The first channels of a new ResNet18, 64 as published; if dense, the aux encoder's."""
     contrasts: dict[str, float] = attrs.field(
         factory=lambda: {"t2": 1.0},
-        converter=_by_contrast,
+        converter=by_contrast,
         validator=[min_len(1), deep_mapping(instance_of(str), gt(0))],
     )
     """The targets to train on, where the data has them, and how often each is drawn."""
