@@ -36,7 +36,9 @@ def blurred(image: Image, resolution: np.ndarray, step: np.ndarray) -> Image:
         rows /= rows.sum(1, keepdims=True)
         along = 2 - axis if flipped else axis
         data = data @ rows.T if along == 2 else _down(rows, data, along)
-    return Image(data.T if flipped else data, regrid(image.affine, old, new), image.source)
+    return Image(
+        data.T if flipped else data, regrid(image.affine, list(old), list(new)), image.source
+    )
 
 
 def _down(rows: np.ndarray, data: np.ndarray, axis: int) -> np.ndarray:
