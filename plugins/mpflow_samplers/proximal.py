@@ -34,10 +34,13 @@ class Proximal:
         estimate = posterior.denoise(state.x, level, state.carry)
         spread = level if estimate.spread is None else estimate.spread
         weight = self.stiffness * (posterior.noise / spread) ** 2
-        clean = estimate.image
+        x = image = posterior.prox(estimate.image, posterior.measurement, weight)
         if posterior.guidance is not None:
-            clean = clean - guidance_pull(posterior, clean, self.guidance_weight * level)
-        x = image = posterior.prox(clean, posterior.measurement, weight)
+            # Judged after the data step, so that guidance is not spent on what was measured.
+            # The root keeps a few steep pixels from overshooting while the rest hardly move.
+            pull = guidance_pull(posterior, image, 1.0)
+            change = self.guidance_weight * level * pull.sgn() * pull.abs().sqrt()
+            x = image = posterior.prox(estimate.image - change, posterior.measurement, weight)
         if self.renoise:
             x = image + self.renoise * level * self.decay * white_noise(image, generator)
         return State(x, image, state.step + 1, estimate)

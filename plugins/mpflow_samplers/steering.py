@@ -28,7 +28,7 @@ def value_and_gradient(
     return value if tracked else value.detach(), gradient
 
 
-def guidance_pull(posterior: Posterior, image: Tensor, size: float) -> Tensor | float:
+def guidance_pull(posterior: Posterior, image: Tensor, size: float) -> Tensor:
     """∇L_P, scaled on each slice so that a typical pixel of it has this size.
 
     Losses differ in scale by orders of magnitude, and one weight is to suit them all. The typical
@@ -36,7 +36,7 @@ def guidance_pull(posterior: Posterior, image: Tensor, size: float) -> Tensor | 
     """
     loss = posterior.guidance
     if loss is None or not size:
-        return 0.0
+        return image.new_zeros(())
     _, gradient = value_and_gradient(lambda x: (x, loss(x)), image.detach())
     gradient = gradient / (gradient.abs().sum(PIXELS, keepdim=True) + TINY)
     return gradient * (size / (inner(gradient, gradient, PIXELS) + TINY))

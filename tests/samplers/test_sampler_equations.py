@@ -95,7 +95,8 @@ def test_the_proximal_guidance_step_ignores_the_scale_of_the_loss(gaussian, gene
     posterior = gaussian.posterior(towards(0.9, scale))
     sampler = Proximal(steps=1, level=0.4, guidance_weight=0.5)
     clean = 0.4 + 0.36 * (posterior.first.numpy() - 0.4)
-    expected = data_step(gaussian, clean - 0.2 * normalised(clean - 0.9), (0.05 / 0.4) ** 2)
+    pull = normalised(data_step(gaussian, clean, 1 / 64) - 0.9)
+    expected = data_step(gaussian, clean - 0.2 * np.sign(pull) * np.abs(pull) ** 0.5, 1 / 64)
     np.testing.assert_allclose(sample(sampler, posterior, generator).image, expected, atol=1e-5)
 
 
