@@ -21,7 +21,6 @@ from mpflow.data.bids import find_visits
 from mpflow.data.phantom import head_phantom
 from mpflow.pipeline.cohort import task
 from mpflow.pipeline.cohort.pairs import Choice, pair_scans
-from mpflow.scans import registration
 from mpflow.scans.write import write_image
 
 QUICK = {"recipe": "interpolate", "settings": {"register": False}}
@@ -204,7 +203,12 @@ def test_a_standard_deviation_map_goes_with_the_recipe_that_made_it(add, run, tm
 
 
 def test_an_unconfirmed_aux_and_a_readers_note_are_doubts(add, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(registration._Placement, "confirmed", False)
+    def unconfirmed(*args, **kwargs):
+        result = mpflow.reconstruct(*args, **kwargs)
+        result.inferred["registration"]["same_head"] = "unconfirmed"
+        return result
+
+    monkeypatch.setattr(task, "reconstruct", unconfirmed)
     root = add("sub-01_T1w", "sub-01_T2w")
     sidecar = '{"SliceThickness": 2, "SpacingBetweenSlices": 2}'
     (root / "sub-01/anat/sub-01_T2w.json").write_text(sidecar)
