@@ -1,5 +1,7 @@
 """The command line: flags to a recipe to a job. Commands import torch only once they run."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 
@@ -25,6 +27,10 @@ app.command(listing.recipes)
 
 
 def main() -> None:
+    # Importing torch makes many lasting objects. Searching them for garbage, then and again at
+    # exit, takes a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(sys.argv[1:])
     except MpflowError as error:
