@@ -44,6 +44,7 @@ def test_samples_run(page, files, tmp_path):
     work, site = shutil.copytree(files, tmp_path / "work"), str(tmp_path / "site")
     # What a page installs goes into a folder of its own.
     env = os.environ | {"PIP_TARGET": site, "PIP_NO_DEPS": "1", "PYTHONPATH": site}
+    env["PIP_NO_BUILD_ISOLATION"] = "0"  # pip reads this one inverted: 0 uses our own hatchling
     for language, title, text in BLOCK.findall(page.read_text("utf-8")):
         if title:
             (work / title).parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,7 @@
 """Finding the operator that explains a scan."""
 
+import warnings
+
 import attrs
 import torch
 
@@ -13,16 +15,21 @@ from mpflow.scans.levels import image_levels
 from mpflow.scans.types import Image, Scan
 
 
+def _recognises(kind: type, scan: Scan) -> bool:
+    try:
+        return issubclass(kind, ScanAcquisition) and kind().recognises(scan)
+    except Exception as error:  # a stranger's fault must leave the other operators working
+        name = registry().name_of("operator", kind)
+        warnings.warn(f"the operator '{name}' failed, and was passed over: {error}", stacklevel=1)
+        return False
+
+
 def choose_operator(scan: Scan, recipe: Recipe) -> tuple[str, Acquisition]:
     """The recipe's operator, or else the one registered operator that recognises the scan."""
     if recipe.operator is not None:
         return registry().name_of("operator", type(recipe.operator)), recipe.operator
-    able = [
-        e.target for e in registry().of_kind("operator") if issubclass(e.target, ScanAcquisition)
-    ]
-    found = {
-        registry().name_of("operator", kind): kind() for kind in able if kind().recognises(scan)
-    }
+    kinds = [entry.target for entry in registry().of_kind("operator")]
+    found = {registry().name_of("operator", k): k() for k in kinds if _recognises(k, scan)}
     if len(found) != 1:
         cause = (
             f"the operators {' and '.join(found)} each recognise"

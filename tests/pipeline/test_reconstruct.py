@@ -87,6 +87,12 @@ def test_an_aux_with_no_coverage_far_away_leaves_that_part_unguided(slab):
     assert psnr(half[:, 130:], truth[:, 130:]) > psnr(none[:, 130:], truth[:, 130:]) - 0.3
 
 
+def test_an_operator_that_raises_is_reported_and_passed_over(scan, block, monkeypatch):
+    monkeypatch.setattr("mpflow_operators.kspace.Cartesian.recognises", lambda *_: 1 / 0)
+    with pytest.warns(UserWarning, match="'kspace' failed"):
+        assert mpflow.reconstruct(scan).data.shape == block["t2"].data.shape
+
+
 def test_arrays_need_only_their_factors(guided, scan, block):
     operator = {"name": "super-resolution", "factors": [1, 1, 5]}
     result = mpflow.reconstruct(
