@@ -21,12 +21,15 @@ from mpflow.scans.read import read_image
 
 IN_PLANE = ["sr4", "sr8", "kspace4"]
 SLICES = 64
+# The fewest that bring directional TV within 0.05 dB of its own best, on validation subjects.
+DTV_STEPS = {"sr4": 25, "sr8": 30, "kspace4": 20, "thick5": 20}
 
 
 @attrs.frozen(eq=False)
 class Race:
     """One simulated T2 scan, and each method's (seconds, PSNR) on it."""
 
+    task: str
     case: object
     truth: np.ndarray
     inside: np.ndarray
@@ -47,7 +50,8 @@ class Race:
         return self.results[name]
 
     def recipe(self, name):
-        return self.time(name, lambda: run_case(self.case, load_recipe(name)).data)
+        recipe = load_recipe(name, [f"sampler.steps={DTV_STEPS[self.task]}"] * (name == "dtv"))
+        return self.time(name, lambda: run_case(self.case, recipe).data)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +67,7 @@ def race(data, pytestconfig):
         scan = mpflow.simulate(t2, recipe=task).scan
         case = load_case(scan, t1, load_recipe(), torch.Generator())
         made[task, slices] = Race(
-            case, t2.data, ndimage.binary_erosion(t2.data > 0, iterations=3, border_value=1)
+            task, case, t2.data, ndimage.binary_erosion(t2.data > 0, iterations=3, border_value=1)
         )
         return made[task, slices]
 

@@ -183,6 +183,7 @@ class CropSource:
 
         sources = torch.arange(2 * NEIGHBOURS + 1)
         if happens(vary.missing_neighbours):
-            below, above = rng.permutation([rng.integers(NEIGHBOURS), NEIGHBOURS * happens(0.85)])
+            reach = [int(rng.integers(NEIGHBOURS)), NEIGHBOURS * happens(0.85)]
+            below, above = rng.permutation(reach)
             sources = sources.clamp(NEIGHBOURS - below, NEIGHBOURS + above)
         return target, aux[sources] * coverage, coverage, sources, (names[0], names[1])

@@ -12,7 +12,7 @@ from mpflow.protocols import ForwardOperator, SliceWise
 
 @attrs.frozen
 class Plane:
-    """Which axes of the volume serve as (slices, rows, cols), and which of rows and cols are mirrored."""
+    """The volume's axes that serve as (slices, rows, cols), and which of those are mirrored."""
 
     order: tuple[int, ...]
     mirrored: tuple[int, ...] = ()

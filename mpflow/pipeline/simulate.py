@@ -64,7 +64,7 @@ def simulate(
     if output is not None:
         check_outputs([Path(output)], [image])
     truth, generator = read_image(image), torch.Generator().manual_seed(chosen.seed)
-    operator = chosen.operator.build(truth.data.shape, generator)  # type: ignore[arg-type]
+    operator = chosen.operator.build(truth.data.shape, generator)
     level = noise * intensity_scale(truth.data)
     y = measure(operator, torch.from_numpy(truth.data), level, generator, rician)
     scan = _as_scan(y.numpy(), operator, truth)

@@ -40,7 +40,8 @@ def background_level(volume: np.ndarray, noise: float) -> float:
     if level < -noise - 0.12 * span:  # deeper than ringing goes
         return level
     # Dark tissue is above zero too, so a shallower or a positive level must be plainly air.
-    corners = volume[np.ix_(*([0, -1],) * 3)]
-    around = (np.abs(corners - level) <= 3 * noise + 0.01 * span).mean() >= 0.75
+    # Air covers two opposite faces of the volume; flat tissue does so only in places.
+    faces = (volume.take([0, -1], axis) for axis in range(3) if volume.shape[axis] > 2)
+    around = any((np.abs(f - level) <= 3 * noise + 0.01 * span).mean() >= 0.97 for f in faces)
     air = around and darkest.size > 0.25 * values.size and noise < 0.04 * span
     return level if air and abs(level) > 3 * noise + 0.02 * span else 0.0

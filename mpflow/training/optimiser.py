@@ -13,7 +13,7 @@ class Optimiser:
     """Muon reaches AdamW's loss in far fewer steps on small convolutional networks."""
 
     def __init__(self, model: nn.Module, decay: float) -> None:
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last)
         named = dict(model.named_parameters())
         large = {n: p for n, p in named.items() if p.ndim in (2, 4) and min(p.shape[:2]) >= 16}
         self.weights = list(large.values())

@@ -76,7 +76,7 @@ class Network(nn.Module):
         self.rise = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in steps)
         self.decode = nn.ModuleList(map(_Block, widths))
         self.head = _conv(widths[0], 12, zero=True)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def encode_context(self, planes: Tensor) -> Tensor:
         """Features of what stays the same at every step."""

@@ -33,7 +33,7 @@ def _loading(backbone: str, advice: str) -> Iterator[None]:
 
 def _ready(network: nn.Module, device: torch.device) -> nn.Module:
     network = network.eval().requires_grad_(False).to(device)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 @lru_cache(maxsize=1)

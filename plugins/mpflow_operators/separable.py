@@ -14,7 +14,7 @@ from mpflow_operators.profiles import spline_matrix
 def _apply(matrices: Mapping[int, Tensor], x: Tensor) -> Tensor:
     for axis, matrix in matrices.items():
         # Work in memory order: slices arrive as permuted views, and a copy costs more than this.
-        order = sorted(range(3), key=lambda a: -x.stride(a))
+        order = sorted(range(3), key=lambda a: -x.stride()[a])
         dense, position, matrix = x.permute(order), order.index(axis), matrix.to(x.dtype)
         if position == 2:
             dense = dense @ matrix.T

@@ -39,7 +39,7 @@ class PamriTrainer:
     """The targets to train on, where the data has them, and how often each is drawn."""
     aux_contrast: str = attrs.field(default="t1", converter=contrast_name)
     """The contrast that guides."""
-    held_out: float = attrs.field(default=0.1, validator=and_(gt(0), le(0.5)))
+    held_out: float = attrs.field(default=0.1, validator=[gt(0.0), le(0.5)])
     """The share of subjects kept back to measure retrieval; at least one is."""
     registered: bool = True
     """Trust contrasts that share a grid to be aligned. Others are always registered."""
@@ -73,7 +73,7 @@ class PamriTrainer:
         width = self.width if start is None else start.design.width
         with torch.random.fork_rng([]):  # layers draw their first weights from the global one
             torch.manual_seed(job.seed)
-            encoders = network(Design(width, tuple(seen), self.aux_contrast))
+            encoders: Encoders = network(Design(width, tuple(seen), self.aux_contrast))
         if start is not None:
             encoders.inherit(start)
 

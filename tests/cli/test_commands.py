@@ -35,7 +35,8 @@ def scan(run, block, tmp_path):
 
 
 def test_help_does_not_import_torch():
-    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import mpflow.cli as c; c.main()"
+    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules))\n"
+    code += "from mpflow.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True)
     assert "reconstruct" in done.stdout
     assert done.stdout.split()[-1] == "False"

@@ -1,5 +1,6 @@
 """Cohorts on real Dask processes, all on loopback."""
 
+import gc
 import gzip
 import json
 import os
@@ -143,6 +144,7 @@ def test_threads_are_divided_among_workers(monkeypatch, asked, given):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning:dask_jobqueue")
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # dask-jobqueue leaves its keys open
 def test_the_manuals_slurm_script_makes_a_sound_job(tmp_path, monkeypatch):
     jobqueue = pytest.importorskip("dask_jobqueue")
     manual = (Path(__file__).parents[2] / "docs/cohorts.md").read_text(encoding="utf-8")
@@ -174,3 +176,4 @@ def test_the_manuals_slurm_script_makes_a_sound_job(tmp_path, monkeypatch):
     for part in (sys.executable, address, "--nthreads 1", "--nworkers 8", "--tls-key"):
         assert part in job.splitlines()[-1]
     subprocess.run([shutil.which("bash"), "-n"], input=job, text=True, check=True)
+    gc.collect()  # or a later test would get the warning

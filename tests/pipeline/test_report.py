@@ -16,14 +16,15 @@ from mpflow.scans.write import write_image
 
 NAME = "<img src=x onerror=alert(1)>&{{7}}.nii.gz"
 PROBE = """<script>onload = () => {
-  const shown = () => [...document.querySelectorAll(".plane:first-of-type .slice")].findIndex(s => s.offsetHeight);
+  const all = selector => [...document.querySelectorAll(selector)];
+  const shown = () => all(".plane:first-of-type .slice").findIndex(s => s.offsetHeight);
   const before = shown(), slider = document.querySelector("input");
   slider.value = 0; slider.dispatchEvent(new Event("input"));
   document.body.dataset.probe = JSON.stringify({
     before, after: shown(), heading: document.querySelector("h1").textContent,
     broken: [...document.images].filter(i => !i.naturalWidth).length,
-    titles: [...document.querySelectorAll(".slice:first-of-type figcaption")].map(c => c.textContent),
-    planes: [...document.querySelectorAll(".plane h2")].map(h => h.textContent)});
+    titles: all(".slice:first-of-type figcaption").map(c => c.textContent),
+    planes: all(".plane h2").map(h => h.textContent)});
 }</script>"""
 
 

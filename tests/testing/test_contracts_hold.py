@@ -17,7 +17,6 @@ SETTINGS = {
     **{("sampler", name): [{"steps": 12}] for name in ("guided", "dps", "diffpir", "dynamic-dps")},
     ("sampler", "proximal"): [{}, {"renoise": 1.0}],
     ("trainer", "profiles"): [TINY_STAGE | {"blocks": 2, "phantom_blocks": 0}],
-    ("trainer", "pamri"): [TINY_STAGE | {"dense": True, "width": 4, "crops": 1}],
     ("metric", "shafe"): [{"backbone": "timm/resnet18.a1_in1k"}],  # a smaller download
     ("trainer", "pamri"): [
         TINY_STAGE | {"width": 4, "crops": 2, "dense": dense} for dense in (False, True)
