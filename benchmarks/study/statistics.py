@@ -23,9 +23,10 @@ class Interval:
 
 class Verdict(StrEnum):
     HOLDS = "holds"
-    SMALLER = "holds, but smaller"
-    NOT_SHOWN = "not shown"
-    CONTRADICTED = "contradicted"
+    IN_PART = "holds in part"
+    UNDECIDED = "undecided"
+    FAILS = "does not hold"
+    REVERSED = "reversed"
 
 
 @attrs.frozen
@@ -38,10 +39,12 @@ class Finding:
 
 
 def _verdict(gain: Interval, claimed: float) -> Verdict:
-    floor = min(claimed, 0)
-    if gain.mean - gain.margin > floor:
-        return Verdict.HOLDS if gain.mean >= claimed else Verdict.SMALLER
-    return Verdict.CONTRADICTED if gain.mean + gain.margin < floor else Verdict.NOT_SHOWN
+    low, high = gain.mean - gain.margin, gain.mean + gain.margin
+    if high < claimed:
+        return Verdict.REVERSED if high < 0 <= claimed else Verdict.FAILS
+    if low > min(claimed, 0):
+        return Verdict.HOLDS if gain.mean >= claimed else Verdict.IN_PART
+    return Verdict.UNDECIDED
 
 
 def examine(

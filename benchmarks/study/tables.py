@@ -49,7 +49,7 @@ def _claims(results: Results, group: str) -> str:
     tally = "; ".join(f"{verdict}: {counts[verdict]}" for verdict in Verdict)
     headings = ["Claim", "Metric", "Claimed gain", *results.plan.tasks.values()]
     table = _table(headings, (row for claim in claims for row in _claim_rows(results, claim)))
-    return f"## {group}\n\nOf {counts.total()} comparisons, {tally}.\n\n{table}"
+    return f"## {group}\n\nThere are {counts.total()} comparisons ({tally}).\n\n{table}"
 
 
 def _task(results: Results, task: str) -> str:

@@ -24,13 +24,14 @@ def test_students_sleep_data():
     ("gain", "claimed", "verdict"),
     [
         (30, 27, Verdict.HOLDS),
-        (5, 27, Verdict.SMALLER),
-        (1, 0.5, Verdict.NOT_SHOWN),
-        (-1, 27, Verdict.NOT_SHOWN),
-        (-5, 0, Verdict.CONTRADICTED),
+        (26, 27, Verdict.IN_PART),
+        (5, 27, Verdict.FAILS),
+        (1, 0.5, Verdict.UNDECIDED),
+        (-1, 27, Verdict.FAILS),
+        (-5, 0, Verdict.REVERSED),
         (-5, -14, Verdict.HOLDS),
-        (-13.5, -14, Verdict.NOT_SHOWN),
-        (-20, -14, Verdict.CONTRADICTED),
+        (-13.5, -14, Verdict.UNDECIDED),
+        (-20, -14, Verdict.FAILS),
     ],
 )
 def test_verdicts(gain, claimed, verdict, higher_is_better):
@@ -41,5 +42,5 @@ def test_verdicts(gain, claimed, verdict, higher_is_better):
 
 def test_equal_arms_show_nothing_and_a_rival_at_zero_has_no_percentage():
     same = examine(RIVAL, RIVAL, True, 0)
-    assert (same.p, same.verdict) == (1, Verdict.NOT_SHOWN)
+    assert (same.p, same.verdict) == (1, Verdict.UNDECIDED)
     assert examine(RIVAL, 0 * RIVAL, True, 0) is None
