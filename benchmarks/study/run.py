@@ -59,7 +59,8 @@ class Study:
 
     def results(self) -> Results:
         """Every row that is complete under today's recipes and weights, and no other."""
-        figures, titles, weights = {}, {}, {}
+        figures, titles = {}, {}
+        weights: dict[str, str] = {}
         for (task, arm), cells in self.rows.items():
             stored = [found for cell in cells if (found := cell.stored())]
             if len(stored) == len(cells):

@@ -67,7 +67,7 @@ def _lesion_slices(files: Files) -> Tensor:
 
 
 def _example(heads: Sequence[Tensor], rng: np.random.Generator) -> Tensor:
-    head = heads[rng.integers(len(heads))]
+    head = heads[int(rng.integers(len(heads)))]
     index, top, left = rng.integers([len(head), *(size - _CROP + 1 for size in head.shape[2:])])
     crop = head[index, :, top : top + _CROP, left : left + _CROP].float()
     crop = crop.flip([axis for axis in (1, 2) if rng.random() < 0.5])

@@ -7,6 +7,7 @@ import attrs
 import nibabel as nib
 import numpy as np
 from scipy import ndimage
+from torch import Tensor
 
 from mpflow.data.bids import find_visits
 from mpflow.errors import MpflowError
@@ -53,15 +54,15 @@ class Subject:
         count = min(slices, self.lesion.shape[2])
         start = int(np.convolve(self.lesion.sum((0, 1)), np.ones(count), "valid").argmax())
         depth = slice(start, start + count)
-        head = head_region(self.truth.data[..., depth], self.peak).numpy()
+        head = head_region(self.truth.data[..., depth], self.peak)
         box = (_around(head.any((1, 2))), _around(head.any((0, 2))), depth)
         affine = self.truth.affine @ nib.affines.from_matvec(np.eye(3), [s.start for s in box])
         images = [attrs.evolve(i, data=i.data[box].copy(), affine=affine) for i in self.images]
         return attrs.evolve(self, images=images, lesion=self.lesion[box].copy())
 
 
-def _around(occupied: np.ndarray) -> slice:
-    first, last = occupied.nonzero()[0][[0, -1]].tolist()
+def _around(occupied: Tensor) -> slice:
+    first, last = occupied.nonzero()[[0, -1], 0].tolist()
     size = min((last - first) // _UNIT + 2, len(occupied) // _UNIT) * _UNIT
     start = min(max((first + last + 1 - size) // 2, 0), len(occupied) - size)
     return slice(start, start + size)
