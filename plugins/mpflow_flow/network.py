@@ -28,7 +28,7 @@ class Architecture:
 
 def _fold(planes: Tensor) -> Tensor:
     """2×2 pixels into channels, laid out channels-last."""
-    return rearrange(planes, "n c (h a) (w b) -> n h w (c a b)", a=2, b=2).permute(0, 3, 1, 2)
+    return nn.functional.pixel_unshuffle(planes, 2).contiguous(memory_format=torch.channels_last)
 
 
 def _conv(inputs: int, outputs: int, zero: bool = False) -> nn.Conv2d:
