@@ -41,7 +41,10 @@ def iterates(problem, weight, threshold):
     )
     strength /= torch.Size(problem.shape).numel() ** 0.5
     params = {"lambda": strength, "stepsize": threshold / strength, "g_param": None, "beta": 1.0}
-    step, prior = deepinv.optim.optim_iterators.ADMMIteration(has_cost=False), deepinv.optim.TVPrior(n_it_max=3)
+    step, prior = (
+        deepinv.optim.optim_iterators.ADMMIteration(has_cost=False),
+        deepinv.optim.TVPrior(n_it_max=3),
+    )
     first = _images(problem.operator.interpolate(y))
     state = {"est": (first, torch.zeros_like(first))}
     while True:
