@@ -16,6 +16,7 @@ from mpflow.registry import KINDS, implements, registry
 
 FORMAT = 1
 MAX_BYTES = 1 << 20
+_SUFFIXES = (".toml", ".json")
 Table = dict[str, Any]
 T = TypeVar("T")
 
@@ -177,13 +178,15 @@ def parse_setting(setting: str) -> Table:
 
 
 def _read(source: str | Path, seen: tuple[Path, ...] = ()) -> Table:
-    is_file = isinstance(source, Path) or source.endswith((".toml", ".json"))
+    is_file = isinstance(source, Path) or source.lower().endswith(_SUFFIXES)
     path = Path(source) if is_file else registry().find("recipe", str(source))
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError("a recipe is at most 1 MiB")
         text = path.read_text(encoding="utf-8-sig")
-        table = json.loads(text)["recipe"] if path.suffix == ".json" else tomllib.loads(text)
+        table = (
+            json.loads(text)["recipe"] if path.suffix.lower() == ".json" else tomllib.loads(text)
+        )
         if table.get("format", FORMAT) != FORMAT:
             raise ValueError(f"its format is {table['format']!r}, and this mpflow reads {FORMAT}")
         if path.resolve() in seen:
@@ -193,7 +196,7 @@ def _read(source: str | Path, seen: tuple[Path, ...] = ()) -> Table:
     if "extends" not in table:
         return table
     parent = str(table.pop("extends"))
-    parent = str(path.parent / parent) if parent.endswith((".toml", ".json")) else parent
+    parent = str(path.parent / parent) if parent.lower().endswith(_SUFFIXES) else parent
     return _override(_read(parent, (*seen, path.resolve())), table)
 
 

@@ -44,10 +44,10 @@ def test_another_component_inherits_nothing(base):
 
 
 def test_extends_is_relative_to_the_file_and_cannot_loop(base):
-    child = base.with_name("child.toml")
+    child = base.with_name("child.TOML")
     child.write_bytes(b'\xef\xbb\xbfextends = "base.toml"\r\nseed = 4\r\n')  # as Notepad saves it
     assert (load_recipe(child).seed, load_recipe(child).sampler.steps) == (4, 3)
-    base.write_text('extends = "child.toml"')
+    base.write_text('extends = "child.TOML"')
     with pytest.raises(MpflowError, match="extends itself"):
         load_recipe(child)
 

@@ -11,14 +11,16 @@ def _conv_norm(inputs: int, outputs: int, size: int, stride: int) -> nn.Sequenti
 class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        stride = outputs // inputs
+        self.stride = stride = outputs // inputs
         self.first = _conv_norm(inputs, outputs, 3, stride)
         self.second = _conv_norm(outputs, outputs, 3, 1)
-        self.skip = nn.Identity() if stride == 1 else _conv_norm(inputs, outputs, 1, stride)
+        self.skip = nn.Identity() if stride == 1 else _conv_norm(inputs, outputs, 1, 1)
         nn.init.zeros_(self.second.get_parameter("1.weight"))  # it starts as its skip
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.second(self.first(x).relu()) + self.skip(x)).relu()
+        # The same as a strided 1×1 convolution, whose backward pass crashes torch on AVX2.
+        skipped = self.skip(x[..., :: self.stride, :: self.stride])
+        return (self.second(self.first(x).relu()) + skipped).relu()
 
 
 def resnet18(width: int, features: int) -> nn.Sequential:

@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -69,3 +72,10 @@ def test_data_without_pairs_is_refused(bids, tmp_path):
         path.unlink()
     with pytest.raises(MpflowError, match=r"needs two subjects.*found 1"):
         train(copy, tmp_path / "out", None, 1)
+
+
+def test_patch_training_survives_a_processor_with_avx2_alone():
+    test = f"{__file__}::test_patch_training_moves_every_part_and_claims_only_what_it_saw"
+    call = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
+    done = subprocess.run(call, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert done.returncode == 0
