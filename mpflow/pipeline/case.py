@@ -29,7 +29,7 @@ class Case:
     problem: Problem
     affine: np.ndarray  # of the result
     inferred: Mapping[str, Any]
-    sources: tuple[str, ...] = ()  # the scan's name, then the aux's
+    sources: tuple[str, ...]  # the scan's name, then the aux's
 
     def without_aux(self) -> "Case":
         return attrs.evolve(self, problem=attrs.evolve(self.problem, aux=None, coverage=None))
@@ -62,10 +62,9 @@ def load_case(
     generator: torch.Generator,
     contrast: str | None = None,
     aux_contrast: str | None = None,
-    layout: str | None = None,
 ) -> Case:
     guide = None if aux is None else read_image(aux)
-    read = read_scan(scan, layout or recipe.layout, None if guide is None else guide.data.shape)
+    read = read_scan(scan, recipe.layout, None if guide is None else guide.data.shape)
     name, settings = choose_operator(read, recipe)
     measured = explain(read, name, settings, recipe, generator)
     shape, scale = measured.full_shape or measured.shape, measured.scale
