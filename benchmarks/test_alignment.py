@@ -9,8 +9,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from mpflow.errors import MpflowError
+from mpflow.registration.align import align
 from mpflow.scans.read import read_image
-from mpflow.scans.registration import align
 from mpflow.scans.types import Image
 
 SUFFIXES = "T1w", "T2w", "FLAIR"

@@ -12,10 +12,10 @@ from torch import Tensor
 from mpflow.data.bids import Visit, find_visits
 from mpflow.errors import MpflowError
 from mpflow.protocols import Progress, silent
+from mpflow.registration.align import align
 from mpflow.scans.contrasts import bids_suffix
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import read_image
-from mpflow.scans.registration import align
 from mpflow.scans.types import Image
 
 _SHARP_MM = 1.3

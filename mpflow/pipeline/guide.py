@@ -10,7 +10,7 @@ from torch import Tensor
 from mpflow.errors import MpflowError
 from mpflow.numerics.operators import interpolate
 from mpflow.protocols import Measured
-from mpflow.scans.registration import Aligned, align
+from mpflow.registration.align import Aligned, align
 from mpflow.scans.types import Image, Scan
 
 

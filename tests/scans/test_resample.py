@@ -6,8 +6,8 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from mpflow.registration.pyramid import PyramidLevel, dilated
 from mpflow.scans.resample import blurred, carry_mask, resample
-from mpflow.scans.sketch import Sketch, grown
 from mpflow.scans.types import Image
 
 SHEARED = from_matvec(
@@ -77,11 +77,12 @@ def test_blurring_damps_a_wave_as_a_gaussian_does_and_shifts_nothing(order):
     assert np.abs(error[4:-4, 4:-4, 4:-4]).max() < 1e-3
 
 
-def test_a_sketch_samples_a_ramp_and_its_gradient():
+def test_a_pyramid_level_samples_a_ramp_and_its_gradient():
     slope = np.array([0.02, -0.03, 0.01])
     image = Image((positions((6, 7, 8), SHEARED) @ slope).astype(np.float32), SHEARED)
     points = apply_affine(SHEARED, np.random.default_rng(0).uniform(0, 5, (50, 3)))
-    values, gradients = Sketch(image, image.spacing, 1.0).sample(points)
+    level = PyramidLevel(image, image.spacing, 1.0)
+    values, gradients = level.sample(points), level.gradient(points)
     np.testing.assert_allclose(values, points @ slope, atol=1e-5)
     np.testing.assert_allclose(gradients, np.broadcast_to(slope, (50, 3)), atol=1e-5)
 
@@ -89,4 +90,4 @@ def test_a_sketch_samples_a_ramp_and_its_gradient():
 def test_growing_is_a_box_dilation():
     mask = np.random.default_rng(0).random((12, 9, 2)) > 0.97
     expected = ndimage.binary_dilation(mask, np.ones((5, 1, 7)))
-    np.testing.assert_array_equal(grown(mask, np.array([2, 0, 3])), expected)
+    np.testing.assert_array_equal(dilated(mask, np.array([2, 0, 3])), expected)

@@ -7,10 +7,10 @@ import numpy as np
 from nibabel.affines import apply_affine
 
 from mpflow.errors import MpflowError
-from mpflow.scans.coverage import informative
-from mpflow.scans.placement import Degrade, Placement, place
+from mpflow.registration.coverage import informative
+from mpflow.registration.placement import Degrade, Placement, place
+from mpflow.registration.pyramid import PyramidLevel, look_up, pyramid_level
 from mpflow.scans.resample import carry_mask, resample
-from mpflow.scans.sketch import Sketch, look_up, sketch
 from mpflow.scans.types import Image, Shape
 
 _OVERLAP = 0.1  # of the tissue of either
@@ -25,7 +25,7 @@ class Aligned:
     findings: dict[str, Any]
 
 
-def _findings(placed: Placement, scan: Sketch, coverage: float) -> dict[str, Any]:
+def _findings(placed: Placement, scan: PyramidLevel, coverage: float) -> dict[str, Any]:
     centre, cosine = scan.points.mean(0), (np.trace(placed.motion) - 2) / 2
     findings: dict[str, Any] = {
         "placed_by": "headers" if (placed.motion == np.eye(4)).all() else "registration",
@@ -52,7 +52,7 @@ def align(
     a volume on its grid, so that like is compared with like.
     """
     shape, affine = grid or (scan.data.shape, scan.affine)
-    fixed, moving = sketch(scan, aux), sketch(aux, scan)
+    fixed, moving = pyramid_level(scan, aux), pyramid_level(aux, scan)
     for image, small in (scan, fixed), (aux, moving):
         if not small.tissue.any():
             raise MpflowError(f"{image.source}: it holds no signal")

@@ -3,19 +3,21 @@
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 
-from mpflow.scans.patches import Patches, detail, trends
-from mpflow.scans.sketch import Sketch
+from mpflow.registration.metric import Patches, detail, trends
+from mpflow.registration.pyramid import PyramidLevel
 
 _STEPS = 12
 _SETTLED_MM = 0.04
 _CLEAR = 4  # standard errors
 
 
-def _step(patches: Patches, aux: Sketch, motion: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+def _step(
+    patches: Patches, aux: PyramidLevel, motion: np.ndarray, freedom: np.ndarray
+) -> np.ndarray:
     """Gauss-Newton on Σ −log(1.2 − r²): mutual information, if each patch were Gaussian."""
     points = apply_affine(motion, patches.points())
     centre = apply_affine(motion, patches.centres.mean(0))
-    values, gradients = aux.sample(points)
+    values, gradients = aux.sample(points), aux.gradient(points)
     (moving, norm), (fixed, _) = detail(values), detail(patches.values)
     levers = (points - centre).astype(np.float32)
     change = np.concatenate([np.cross(levers, gradients), gradients], -1).reshape(*fixed.shape, 6)
@@ -33,8 +35,8 @@ def _step(patches: Patches, aux: Sketch, motion: np.ndarray, freedom: np.ndarray
     return from_matvec(turn, centre - turn @ centre + move[3:]) @ motion
 
 
-def polish(
-    patches: Patches, aux: Sketch, motion: np.ndarray, plane: np.ndarray | None
+def refine(
+    patches: Patches, aux: PyramidLevel, motion: np.ndarray, plane: np.ndarray | None
 ) -> tuple[np.ndarray, bool]:
     """The best motion near this one, and whether the steps came to rest.
 
@@ -48,7 +50,9 @@ def polish(
     return motion, False
 
 
-def clearly_better(patches: Patches, aux: Sketch, motion: np.ndarray, rival: np.ndarray) -> bool:
+def clearly_better(
+    patches: Patches, aux: PyramidLevel, motion: np.ndarray, rival: np.ndarray
+) -> bool:
     """Some gain is certain, since the motion was fitted to these patches."""
     gains, weights = patches.fit(aux, motion) - patches.fit(aux, rival), patches.weights
     mean = weights @ gains

@@ -5,6 +5,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 from nibabel.affines import apply_affine
+from scipy import ndimage
 
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.resample import blurred, widths_along
@@ -16,15 +17,9 @@ _BRIGHTEST = 1.25  # of bright tissue; hot voxels are cut to this
 _TISSUE = 0.17  # of bright tissue; above the floor that 10% Rician noise leaves
 
 
-def grown(mask: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """A mask dilated by this many voxels along each axis. Importing SciPy's would take longer."""
-    mask = mask.copy("K")
-    for axis, voxels in enumerate(np.round(reach).astype(int)):
-        view = np.moveaxis(mask, axis, 0)
-        for _ in range(min(voxels, len(view) - 1)):
-            view[1:] |= view[:-1]
-            view[:-1] |= view[1:]
-    return mask
+def dilated(mask: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """A mask dilated by a box that reaches this many voxels along each axis."""
+    return ndimage.maximum_filter(mask, 2 * np.round(reach).astype(int) + 1)
 
 
 def look_up(volume: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -40,7 +35,7 @@ def _enclosed(mask: np.ndarray, axis: int) -> np.ndarray:
 
 
 @attrs.frozen(eq=False, slots=False)
-class Sketch:
+class PyramidLevel:
     """A blurred image, with bright tissue near 1."""
 
     image: Image
@@ -63,7 +58,7 @@ class Sketch:
         """Dark parts of the head too, but not its outline, which any two heads share."""
         x, y, z = (_enclosed(self.tissue, axis) for axis in range(3))
         reach = np.maximum(1.3 * self.resolution / self.image.spacing, 1)
-        return ~grown(~(x & y | z & (x | y)), reach)
+        return ~dilated(~(x & y | z & (x | y)), reach)
 
     @property
     def edges(self) -> np.ndarray:
@@ -85,30 +80,28 @@ class Sketch:
         return float(look_up(everywhere, self.indices(points)).mean())
 
     @cached_property
-    def _with_gradient(self) -> np.ndarray:
+    def _slopes(self) -> list[np.ndarray]:
         data = self.image.data
-        slopes = [
+        return [
             np.gradient(data, axis=axis) if size > 1 else np.zeros_like(data)
             for axis, size in enumerate(data.shape)
         ]
-        return np.stack([data, *slopes], -1).reshape(-1, 4)
 
-    def sample(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Values and gradients (per mm) at (..., 3) positions, interpolated linearly."""
-        shape = self.tissue.shape
-        indices = np.moveaxis(self.indices(points).astype(np.float32), -1, 0)
-        corners = [(np.zeros((), int), np.ones((), np.float32))]
-        for index, size in zip(indices, shape, strict=True):
-            low = np.floor(index).clip(0, max(size - 2, 0))
-            share, low = (index - low).clip(0, 1), low.astype(int)
-            ends = [(low, 1 - share), (low + (size > 1), share)]
-            corners = [(flat * size + i, w * part) for flat, w in corners for i, part in ends]
-        found = sum(self._with_gradient.take(flat, 0) * w[..., None] for flat, w in corners)
-        per_mm = np.linalg.inv(self.image.affine[:3, :3]).astype(np.float32)
-        return np.asarray(found)[..., 0], np.asarray(found)[..., 1:] @ per_mm
+    def _interpolate(self, volume: np.ndarray, points: np.ndarray) -> np.ndarray:
+        indices = np.moveaxis(self.indices(points), -1, 0)
+        return ndimage.map_coordinates(volume, indices, order=1, mode="nearest")
+
+    def sample(self, points: np.ndarray) -> np.ndarray:
+        """Values at (..., 3) positions, interpolated linearly."""
+        return self._interpolate(self.image.data, points)
+
+    def gradient(self, points: np.ndarray) -> np.ndarray:
+        """Gradients, per mm, at (..., 3) positions."""
+        slopes = np.stack([self._interpolate(slope, points) for slope in self._slopes], -1)
+        return slopes @ np.linalg.inv(self.image.affine[:3, :3]).astype(np.float32)
 
 
-def sketch(image: Image, other: Image) -> Sketch:
+def pyramid_level(image: Image, other: Image) -> PyramidLevel:
     """The image, blurred to the resolution at which it is compared with the other."""
     voxel = np.maximum(image.spacing, widths_along(other.affine[:3, :3], image.affine))
     fields = (widths_along(i.affine[:3, :3] * i.data.shape, image.affine) for i in (image, other))
@@ -118,4 +111,4 @@ def sketch(image: Image, other: Image) -> Sketch:
     clipped = attrs.evolve(image, data=image.data.clip(-_BRIGHTEST * scale, _BRIGHTEST * scale))
     small = blurred(clipped, resolution, resolution / 2)
     data = np.ascontiguousarray(small.data, np.float32) / np.float32(scale)
-    return Sketch(attrs.evolve(small, data=data), resolution, scale)
+    return PyramidLevel(attrs.evolve(small, data=data), resolution, scale)

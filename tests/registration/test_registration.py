@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from mpflow.data.phantom import head_phantom
 from mpflow.errors import MpflowError
-from mpflow.scans.registration import align
+from mpflow.registration.align import align
 from mpflow.scans.types import Image
 
 WHOLE = (88, 104, 80)  # at 2 mm
@@ -85,12 +85,12 @@ def test_an_aux_in_another_axis_order_is_only_reordered(slab):
     np.testing.assert_array_equal(aligned.data, t1.data)
 
 
-def test_an_aligned_aux_needs_neither_simpleitk_nor_ndimage(slab, tmp_path):
+def test_an_aligned_aux_does_not_need_simpleitk(slab, tmp_path):
     np.save(tmp_path / "pair.npy", [slab["t1"].data, slab["t2"].data])
     code = (
-        "import sys, numpy as np; from mpflow.scans.registration import Image, align;"
+        "import sys, numpy as np; from mpflow.registration.align import Image, align;"
         "align(*(Image(data, np.eye(4)) for data in np.load(sys.argv[1])));"
-        "print({'SimpleITK', 'scipy.ndimage'} & set(sys.modules))"
+        "print({'SimpleITK'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", code, tmp_path / "pair.npy"]
     assert subprocess.check_output(command, text=True).strip() == "set()"

@@ -9,8 +9,8 @@ import attrs
 import numpy as np
 from nibabel.affines import apply_affine
 
+from mpflow.registration.pyramid import PyramidLevel, dilated, look_up
 from mpflow.scans.resample import widths_along
-from mpflow.scans.sketch import Sketch, grown, look_up
 
 _SIDE_MM = 16
 _MOST = 600
@@ -55,19 +55,19 @@ class Patches:
         weights = 1 / (1 + _FLAT**2 * self.values[0].size / detail(self.values)[1] ** 2)
         return weights / weights.sum()
 
-    def fit(self, aux: Sketch, motion: np.ndarray) -> np.ndarray:
+    def fit(self, aux: PyramidLevel, motion: np.ndarray) -> np.ndarray:
         """r² in each patch."""
-        values, _ = aux.sample(apply_affine(motion, self.points()))
+        values = aux.sample(apply_affine(motion, self.points()))
         return (detail(values)[0] * detail(self.values)[0]).sum(1) ** 2
 
-    def match(self, aux: Sketch, motion: np.ndarray) -> float:
+    def match(self, aux: PyramidLevel, motion: np.ndarray) -> float:
         """The share of patches that fit better in their place than in 16 places around it.
 
         Any two heads have edges in common, so r² itself tells little. Only one head has the same
         folds, and those pin a patch down in every direction.
         """
         margin, (rows, cols) = 2 * self.hop, self.values.shape[1:]
-        around, _ = aux.sample(apply_affine(motion, self.points(margin)))
+        around = aux.sample(apply_affine(motion, self.points(margin)))
         places = [(0, 0), *_COMPASS, *(2 * np.array(_COMPASS))] * self.hop + margin
         found = [detail(around[:, i : i + rows, j : j + cols], 3) for i, j in places]
         own, _ = detail(self.values, 3)
@@ -81,7 +81,7 @@ class Patches:
         return float(np.sqrt((apply_affine(motion - other, self.centres) ** 2).sum(1).mean()))
 
 
-def choose_patches(scan: Sketch, aux: Sketch, motion: np.ndarray) -> Patches | None:
+def choose_patches(scan: PyramidLevel, aux: PyramidLevel, motion: np.ndarray) -> Patches | None:
     """None where the two share too little tissue to be compared."""
     image, shape = scan.image, np.array(scan.tissue.shape)
     shared = np.minimum(shape * image.spacing, widths_along(aux.edges, image.affine))
@@ -92,7 +92,7 @@ def choose_patches(scan: Sketch, aux: Sketch, motion: np.ndarray) -> Patches | N
 
     fits = np.zeros(shape, bool)
     clear = tuple(map(slice, reach, shape - reach))
-    fits[clear] = ~grown(~scan.interior, reach)[clear]
+    fits[clear] = ~dilated(~scan.interior, reach)[clear]
     flat = np.flatnonzero(fits)
     # The same draw at every run: an even stride could fall into step with the rows.
     drawn = np.random.default_rng(0).choice(flat, min(len(flat), 20 * _MOST), replace=False)

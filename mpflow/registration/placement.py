@@ -5,13 +5,13 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
+from mpflow.registration.metric import Patches, choose_patches, detail
+from mpflow.registration.pyramid import PyramidLevel, pyramid_level
+from mpflow.registration.refine import clearly_better, refine
+from mpflow.registration.search import search
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.noise import image_noise
-from mpflow.scans.patches import Patches, choose_patches, detail
-from mpflow.scans.polish import clearly_better, polish
 from mpflow.scans.resample import resample
-from mpflow.scans.search import search
-from mpflow.scans.sketch import Sketch, sketch
 from mpflow.scans.types import Image
 
 _MATCH = 0.3  # between one head's and two heads'; docs/registration.md has the figures
@@ -37,16 +37,16 @@ class Placement:
 def _signal_share(patches: Patches, scan: Image, aux: Image) -> float:
     """How much of a typical patch's detail is not noise. Adding as much noise again shows it."""
     noise = np.random.default_rng(0).standard_normal(scan.data.shape, np.float32)
-    noisier = sketch(
+    noisier = pyramid_level(
         attrs.evolve(scan, data=scan.data + image_noise(scan.data, scan.spacing) * noise), aux
     )
-    again = noisier.sample(patches.points())[0] * (noisier.scale / intensity_scale(scan.data))
+    again = noisier.sample(patches.points()) * (noisier.scale / intensity_scale(scan.data))
     before, after = (detail(values, 3)[1] ** 2 for values in (patches.values, again))
     return float(np.clip(2 - np.median(after / before), 0.1, 1))
 
 
 def place(
-    aux: Image, scan: Image, fixed: Sketch, moving: Sketch, degrade: Degrade | None
+    aux: Image, scan: Image, fixed: PyramidLevel, moving: PyramidLevel, degrade: Degrade | None
 ) -> Placement:
     """The headers' placement, unless another is clearly better. Searches only if it must."""
 
@@ -58,17 +58,19 @@ def place(
         least = _MATCH - _DOUBT * (_MATCH * (1 - _MATCH) / evidence) ** 0.5
         if degrade is not None and match < _MATCH:
             moved = resample(aux, motion @ scan.affine, scan.data.shape)
-            alike = sketch(Image(degrade(moved.clip(None, 2 * moving.scale)), scan.affine), scan)
+            alike = pyramid_level(
+                Image(degrade(moved.clip(None, 2 * moving.scale)), scan.affine), scan
+            )
             match = max(match, patches.match(alike, np.eye(4)))
             # Ask for only a share of what the aux itself would score after such treatment.
-            own = attrs.evolve(patches, values=alike.sample(patches.points())[0])
+            own = attrs.evolve(patches, values=alike.sample(patches.points()))
             least *= _DEGRADED_SHARE * own.match(moving, motion)
         return Placement(motion, match, least)
 
     def improved(best: Placement, start: np.ndarray) -> tuple[Placement, bool]:
         if (patches := choose_patches(fixed, moving, start)) is None:
             return best, False
-        motion, settled = polish(patches, moving, start, plane)
+        motion, settled = refine(patches, moving, start, plane)
         far = patches.distance(motion, best.motion) > (_DEGRADED_MM if degrade else _HARMLESS_MM)
         if far and clearly_better(patches, moving, motion, best.motion):
             best = judged(patches, motion)

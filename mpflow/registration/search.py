@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from nibabel.affines import from_matvec
 
+from mpflow.registration.pyramid import PyramidLevel, dilated
 from mpflow.scans.resample import blurred
-from mpflow.scans.sketch import Sketch, grown
 
 if TYPE_CHECKING:
     from SimpleITK import Image as ItkImage
@@ -30,7 +30,7 @@ def _itk(data: np.ndarray, affine: np.ndarray) -> "ItkImage":
 
 
 def _descend(
-    fixed: Sketch, moving: Sketch, shift: np.ndarray, plane: np.ndarray | None
+    fixed: PyramidLevel, moving: PyramidLevel, shift: np.ndarray, plane: np.ndarray | None
 ) -> np.ndarray:
     import SimpleITK as sitk
 
@@ -44,7 +44,7 @@ def _descend(
             blurred(s.image, np.maximum(s.resolution, mm), np.full(3, mm / 2.5))
             for s in (fixed, moving)
         )
-        near_head = grown(np.abs(first.data) > 0.15, 5 / first.spacing)
+        near_head = dilated(np.abs(first.data) > 0.15, 5 / first.spacing)
         method = sitk.ImageRegistrationMethod()
         method.SetNumberOfWorkUnits(1)  # sums in one order, so that runs repeat exactly
         method.SetMetricAsMattesMutualInformation(24)
@@ -67,7 +67,9 @@ def _descend(
     return np.linalg.solve(frame, found @ frame)
 
 
-def _shifts(fixed: Sketch, moving: Sketch, plane: np.ndarray | None) -> Iterator[np.ndarray]:
+def _shifts(
+    fixed: PyramidLevel, moving: PyramidLevel, plane: np.ndarray | None
+) -> Iterator[np.ndarray]:
     yield np.zeros(3)
     between = moving.points.mean(0) - fixed.points.mean(0)
     if plane is not None:
@@ -78,7 +80,7 @@ def _shifts(fixed: Sketch, moving: Sketch, plane: np.ndarray | None) -> Iterator
         yield from (slab[:, 2] * _APART_MM * steps for steps in (1, -1, 2, -2))
 
 
-def search(scan: Sketch, aux: Sketch, plane: np.ndarray | None) -> Iterator[np.ndarray]:
+def search(scan: PyramidLevel, aux: PyramidLevel, plane: np.ndarray | None) -> Iterator[np.ndarray]:
     """Motions good to a mm or two if at all: from the headers, then from other starts."""
     # The smaller field of view is the one sampled, so that the samples land in the other.
     swapped = abs(np.linalg.det(aux.edges)) < 0.5 * abs(np.linalg.det(scan.edges))

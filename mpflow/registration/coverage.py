@@ -3,8 +3,8 @@
 import numpy as np
 from nibabel.affines import apply_affine
 
+from mpflow.registration.pyramid import PyramidLevel, dilated, look_up
 from mpflow.scans.resample import widths_along
-from mpflow.scans.sketch import Sketch, grown, look_up
 from mpflow.scans.types import Image
 
 _STEP_MM = 4
@@ -15,7 +15,7 @@ _LARGE = 0.01  # of the scan's tissue
 _AROUND_MM = 16  # from bright scalp across the dark skull, to the brain
 
 
-def informative(aux: Image, scale: float, scan: Sketch, motion: np.ndarray) -> np.ndarray:
+def informative(aux: Image, scale: float, scan: PyramidLevel, motion: np.ndarray) -> np.ndarray:
     """A mask of the aux, less the parts that were blanked: by stripping, defacing or padding.
 
     Those are where it is blank and the scan has tissue. Background in both is information.
@@ -24,14 +24,14 @@ def informative(aux: Image, scale: float, scan: Sketch, motion: np.ndarray) -> n
     step, affine = aux.spacing * strides, aux.affine @ np.diag([*strides, 1])
     filled = np.abs(aux.data[tuple(slice(None, None, s) for s in strides)]) > _BLANK * scale
     spill = np.maximum(widths_along(scan.image.affine[:3, :3], affine), _SPILL_MM)
-    blank = np.argwhere(~grown(filled, np.ceil(spill / step - 0.1)))
+    blank = np.argwhere(~dilated(filled, np.ceil(spill / step - 0.1)))
     seen = scan.indices(apply_affine(np.linalg.solve(motion, affine), blank))
     missing = blank[np.abs(look_up(scan.image.data, seen)) > _BRIGHT]
     if len(missing) * step.prod() < _LARGE * scan.tissue.sum() * scan.image.spacing.prod():
         return np.ones(aux.data.shape, bool)
     region = np.zeros(filled.shape, bool)
     region[tuple(missing.T)] = True
-    region = grown(region, np.maximum(_AROUND_MM, 2 * spill) / step)
+    region = dilated(region, np.maximum(_AROUND_MM, 2 * spill) / step)
     for axis, (size, stride) in enumerate(zip(aux.data.shape, strides, strict=True)):
         region = region.take(np.arange(size) // stride, axis)
     return ~region | (np.abs(aux.data) > _BLANK * scale)
