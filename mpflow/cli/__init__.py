@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from importlib.metadata import version
 
@@ -31,6 +32,9 @@ def main() -> None:
     # exit, takes a quarter of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # A file name need not be valid text, and a terminal may lack a character such as "×".
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(sys.argv[1:])
     except MpflowError as error:

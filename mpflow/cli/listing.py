@@ -1,5 +1,6 @@
 """`mpflow plugins` and `mpflow recipes`."""
 
+import re
 import sys
 from inspect import getdoc
 
@@ -42,7 +43,9 @@ def recipes(name: str | None = None, /, *, changes: Changes = ()) -> None:
             return f"cannot be used: {error}"
 
     if name is not None:
-        print(tomli_w.dumps(to_table(load_recipe(name, changes))), end="")
+        text = tomli_w.dumps(to_table(load_recipe(name, changes)))
+        # TOML is UTF-8. With its own escapes, the text is a valid recipe in any other encoding too.
+        print(re.sub(r"[^\x00-\x7f]", lambda found: f"\\U{ord(found[0]):08X}", text), end="")
         return
     rows = ([e.name, e.distribution, description(e.name)] for e in registry().of_kind("recipe"))
     print_table(["name", "distribution", "what it does"], rows)

@@ -1,5 +1,7 @@
 """Where to compute, and in which precision."""
 
+import logging
+import re
 from functools import cache
 
 import torch
@@ -7,14 +9,36 @@ import torch
 from mpflow.errors import MpflowError
 
 
+def _check_kernels(device: torch.device) -> None:
+    """torch calls a GPU available even if it was built without code for it."""
+    major, minor = torch.cuda.get_device_capability(device)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    # Machine code (sm) runs within its major version, and PTX (compute) on every later GPU.
+    if built and not any(
+        (int(first), int(second)) <= (major, minor) and (kind == "compute" or int(first) == major)
+        for kind, first, second in built
+    ):
+        raise RuntimeError(
+            f"this build of torch has no code for a GPU of capability {major}.{minor}"
+        )
+
+
 def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """The named device; by default CUDA where there is one."""
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """The named device; by default CUDA, where there is a GPU that this torch can run."""
+    wanted = name or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        return torch.empty(0, device=name).device
+        device = torch.device(wanted)
+        if device.type not in ("cpu", "cuda"):
+            raise RuntimeError("mpflow runs only on cpu and cuda")
+        if device.type == "cuda":
+            _check_kernels(device)
+        return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError) as error:
-        raise MpflowError(f"device '{name}' cannot be used: {error}".splitlines()[0]) from error
+        fault = f"device '{wanted}' cannot be used: {error}".splitlines()[0]
+        if name:
+            raise MpflowError(f"{fault}; use --device cpu") from error
+        logging.getLogger("mpflow").warning("%s; the CPU is used instead", fault)
+        return torch.device("cpu")
 
 
 @cache

@@ -74,8 +74,9 @@ def find_weights(source: str, filename: str, shipped: Path) -> Path:
 
     try:
         return Path(hf_hub_download(source, filename))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # a proxy's refusal comes as an error of the hub's HTTP library
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise MpflowError(
             f"weights '{source}': neither a folder nor a Hugging Face repository with {filename} "
-            f"({str(error).splitlines()[0]})"
+            f"({cause})"
         ) from error

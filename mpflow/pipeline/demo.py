@@ -7,6 +7,7 @@ import torch
 from matplotlib.figure import Figure
 
 from mpflow.data.phantom import head_phantom
+from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.reconstruct import reconstruct
 from mpflow.pipeline.simulate import simulate
 from mpflow.scans.atomic import atomic, check_outputs
@@ -25,6 +26,7 @@ def _figure(volumes: dict[str, np.ndarray], psnr: dict[str, float], peak: float)
     return figure
 
 
+@explaining_failures
 def demo(output: str | Path, *, device: str | torch.device | None = None) -> dict[str, float]:
     """Write a phantom's T2 at 4 mm, its reconstructions and demo.png. Returns their PSNRs."""
     paths = [Path(output) / name for name in (*(f"{n}.nii.gz" for n in _FILES), "demo.png")]

@@ -1,6 +1,7 @@
 """Scoring results against their truth."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 import torch
 
 from mpflow.errors import MpflowError
+from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.grids import Grid
+from mpflow.pipeline.result_files import component_files
 from mpflow.pipeline.scores import Evaluation, check_table_name
 from mpflow.pipeline.scoring import choose_metrics, head_region, scan_operator, score
-from mpflow.protocols import Comparison, Progress, silent
-from mpflow.recipe import RecipeSource, Settings
+from mpflow.protocols import Comparison, Metric, Progress, silent
+from mpflow.recipe import RecipeSource, Settings, Table, load_recipe
 from mpflow.scans.atomic import atomic, check_outputs
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import Source, read_image
@@ -35,6 +38,15 @@ def _map_paths(folder: Path, results: list[str], metrics: list[str]) -> list[dic
     return [{name: folder / f"{stem}_{name}.nii.gz" for name in metrics} for stem in stems]
 
 
+def _settings_files(
+    recipe: RecipeSource | None, changes: list[Table], metrics: Iterable[Metric]
+) -> Iterator[object]:
+    """The recipe with its kernels, and the description of each backbone that is a local folder."""
+    if recipe is not None:
+        yield from (recipe, *component_files(reduce(load_recipe, changes, load_recipe(recipe))))
+    yield from (Path(m.backbone, "config.json") for m in metrics if hasattr(m, "backbone"))
+
+
 def _reference(grid: Grid, mask: Source | None, whole: bool, peak: float | None) -> Comparison:
     """The truth compared with itself: all that the results have in common."""
     truth = grid.truth
@@ -52,6 +64,7 @@ def _reference(grid: Grid, mask: Source | None, whole: bool, peak: float | None)
     return Comparison(values, values, region, peak or scale)
 
 
+@explaining_failures
 def evaluate(
     truth: Source,
     results: Source | Sequence[Source],
@@ -86,7 +99,8 @@ def evaluate(
     outputs = list(dict.fromkeys([*tables, *(p for paths in map_paths for p in paths.values())]))
     for table in tables:
         check_table_name(table)
-    check_outputs(outputs, [truth, *sources, mask, truth_labels, *label_maps, recipe])
+    images = [truth, *sources, mask, truth_labels, *label_maps]
+    check_outputs(outputs, [*images, *_settings_files(recipe, rest, chosen.values())])
 
     image = read_image(truth)
     grid = Grid(image, not isinstance(truth, np.ndarray))

@@ -8,12 +8,14 @@ import torch
 from mpflow.errors import MpflowError
 from mpflow.numerics.device import choose_device
 from mpflow.pipeline.case import load_case
+from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.page import render_page
-from mpflow.pipeline.result import Reconstruction, report_path, sidecar_path, std_path
+from mpflow.pipeline.result import Reconstruction
+from mpflow.pipeline.result_files import check_result_files, report_path
 from mpflow.pipeline.run import run_case
 from mpflow.protocols import Progress, silent
 from mpflow.recipe import Recipe, RecipeSource, Settings, load_recipe
-from mpflow.scans.atomic import check_outputs
+from mpflow.scans.inputs import input_files
 from mpflow.scans.read import Source
 
 
@@ -26,6 +28,7 @@ def choose_recipe(
     return load_recipe(chosen, {key: value for key, value in flags.items() if value is not None})
 
 
+@explaining_failures
 def reconstruct(
     scan: Source,
     aux: Source | None = None,
@@ -53,12 +56,13 @@ def reconstruct(
     chosen = attrs.evolve(chosen, **{key: value for key, value in stated.items() if value})  # type: ignore[arg-type]
     if output is None and report:
         raise MpflowError("a report is written beside the output, so it needs one")
+    inputs = input_files([scan, aux])
     if output is not None:
         path, page = Path(output), report_path(Path(output))
-        check_outputs([path, sidecar_path(path), std_path(path), page], [scan, aux])
+        check_result_files(path, chosen, [page] if report else [], inputs)
     generator = torch.Generator(choose_device(device)).manual_seed(chosen.seed)
     case = load_case(scan, aux, chosen, generator, contrast, aux_contrast)
-    result = run_case(case, chosen, progress)
+    result = attrs.evolve(run_case(case, chosen, progress), inputs=inputs)
     if output is not None:
         result.save(path, {page: render_page(result, progress)} if report else None)
     return result

@@ -10,8 +10,9 @@ import torch
 from mpflow.errors import MpflowError
 from mpflow.numerics.device import choose_device
 from mpflow.pipeline.case import load_case
+from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.page import render_page
-from mpflow.pipeline.result import report_path, sidecar_path
+from mpflow.pipeline.result_files import component_files, is_report, report_path, sidecar_path
 from mpflow.pipeline.run import run_case
 from mpflow.protocols import Progress, silent
 from mpflow.recipe import load_recipe
@@ -21,6 +22,7 @@ from mpflow.scans.read import Source, read_image
 _SAME = 0.02  # RMS, of bright tissue; another processor or device rounds differently
 
 
+@explaining_failures
 def report(
     result: str | Path,
     scan: Source,
@@ -36,8 +38,10 @@ def report(
     """
     result, sidecar = Path(result), sidecar_path(Path(result))
     page = report_path(result) if output is None else Path(output)
-    check_outputs([page], [result, sidecar, scan, aux])
     stored, recipe = read_image(result), load_recipe(sidecar)
+    check_outputs([page], [result, sidecar, scan, aux, *component_files(recipe)])
+    if page.exists() and page.suffix.lower() not in (".html", ".htm") and not is_report(page):
+        raise MpflowError(f"{page}: it exists, and is not a report; choose a name ending in .html")
     inferred = json.loads(sidecar.read_bytes()).get("inferred", {})
     if ("aux_contrast" in inferred) != (aux is not None):
         raise MpflowError(f"{result}: it was made with{'' if aux is None else 'out'} an aux")
@@ -53,5 +57,5 @@ def report(
         raise MpflowError(f"{result}: it was not made from {' and '.join(case.sources)}")
     text = render_page(attrs.evolve(again, data=stored.data), progress)
     with atomic(page) as [draft]:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
     return page

@@ -12,10 +12,17 @@ import numpy as np
 from torch import Tensor
 
 from mpflow.pipeline.case import Case
+from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.provenance import provenance
+from mpflow.pipeline.result_files import (
+    check_result_files,
+    earlier_companions,
+    sidecar_path,
+    std_path,
+)
 from mpflow.recipe import Recipe
 from mpflow.scans.atomic import atomic
-from mpflow.scans.write import companion, nifti, write_image
+from mpflow.scans.write import nifti, write_image
 
 
 @attrs.frozen(eq=False)
@@ -31,8 +38,11 @@ class Reconstruction:
     case: Case
     solution: Tensor
     """x as the solver left it, in the problem's units."""
+    inputs: tuple[Path, ...] = ()
+    """The files that it was made from, which `save` never replaces."""
 
     @cached_property
+    @explaining_failures
     def misfit(self) -> float:
         """The RMS of A x − y over the noise level: about 1, or less, where the data is honoured."""
         return self.case.problem.misfit(self.solution)
@@ -55,29 +65,22 @@ class Reconstruction:
         """(coils, rows, cols, slices), for k-space."""
         return self.case.measured.extras.get("coil_maps")
 
+    @explaining_failures
     def save(self, path: str | Path, texts: Mapping[Path, str] | None = None) -> None:
-        """Write the image, its sidecar, any std map and these further files: all, or none."""
+        """Write the image, its sidecar, any std map and these further files: all, or none.
+
+        The std map and the report of an earlier result of this name are removed in the same step.
+        """
         path = Path(path)
+        check_result_files(path, self.recipe, texts or (), self.inputs)
         record = provenance(self.recipe, self.case.operator_name) | {
             "inferred": self.inferred,
             "misfit": self.misfit,
         }
         texts = {sidecar_path(path): json.dumps(record, indent=2) + "\n", **(texts or {})}
-        images = {path: self.data} | ({} if self.std is None else {std_path(path): self.std})
-        with atomic(*texts, *images) as drafts:
+        images = ({} if self.std is None else {std_path(path): self.std}) | {path: self.data}
+        with atomic(*texts, *images, stale=lambda: earlier_companions(path)) as drafts:
             for draft, text in zip(drafts, texts.values(), strict=False):
-                draft.write_text(text, encoding="utf-8")
+                draft.write_text(text, encoding="utf-8", errors="backslashreplace")
             for draft, volume in zip(drafts[len(texts) :], images.values(), strict=True):
                 write_image(draft, volume, self.affine)
-
-
-def sidecar_path(output: Path) -> Path:
-    return companion(output, ".mpflow.json")
-
-
-def std_path(output: Path) -> Path:
-    return companion(output, "_std.nii.gz")
-
-
-def report_path(output: Path) -> Path:
-    return companion(output, "_report.html")

@@ -29,6 +29,8 @@ def as_text(cell: str) -> str:
 def check_table_name(path: Path) -> None:
     if path.suffix not in (".csv", ".json"):
         raise MpflowError(f"{path}: a table's name ends in .csv or .json")
+    if path.name.endswith(".mpflow.json"):
+        raise MpflowError(f"{path}: that is the name of a result's sidecar; choose another name")
 
 
 @attrs.frozen(eq=False)

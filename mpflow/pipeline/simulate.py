@@ -8,6 +8,8 @@ import torch
 
 from mpflow.errors import MpflowError
 from mpflow.numerics.operators import measure
+from mpflow.pipeline.failures import explaining_failures
+from mpflow.pipeline.result_files import component_files
 from mpflow.protocols import ForwardOperator
 from mpflow.recipe import RecipeSource, Settings, load_recipe
 from mpflow.scans.atomic import atomic, check_outputs
@@ -42,6 +44,7 @@ def _as_scan(y: np.ndarray, operator: ForwardOperator, truth: Image) -> Scan:
     return KSpace(coils, mask, truth.source, truth.contrast, spacing=tuple(truth.spacing))
 
 
+@explaining_failures
 def simulate(
     image: Source,
     output: str | Path | None = None,
@@ -62,7 +65,7 @@ def simulate(
     if not 0 <= noise <= 1:
         raise MpflowError(f"noise is a share of bright tissue from 0 to 1, not {noise}")
     if output is not None:
-        check_outputs([Path(output)], [image])
+        check_outputs([Path(output)], [image, *component_files(chosen)])
     truth, generator = read_image(image), torch.Generator().manual_seed(chosen.seed)
     operator = chosen.operator.build(truth.data.shape, generator)
     level = noise * intensity_scale(truth.data)

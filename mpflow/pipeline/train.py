@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from mpflow.errors import MpflowError
+from mpflow.pipeline.failures import explaining_failures
 from mpflow.protocols import Progress, TrainingJob, silent
 from mpflow.recipe import RecipeSource, Settings, load_recipe
 from mpflow.registry import registry
@@ -13,6 +14,7 @@ from mpflow.training.processes import is_leader, process_group
 from mpflow.training.record import claim_folder
 
 
+@explaining_failures
 def train(
     trainer: str,
     folders: str | Path | Sequence[str | Path],

@@ -41,6 +41,12 @@ def claim_folder(job: TrainingJob, recipe: Recipe) -> None:
     """Note this run in its output folder. Another run's checkpoints would pass for its own."""
     record, run = job.output / "training.json", _describe(job, recipe)
     check_outputs([record])
+    if any("\ud800" <= character <= "\udfff" for character in str(job.output)):
+        # safetensors could not open the checkpoints again.
+        raise MpflowError(f"{job.output}: its name is not valid UTF-8; choose another folder")
+    in_a_package = (job.output.resolve().parent / "__init__.py").exists()
+    if in_a_package and not record.exists() and any(job.output.glob("*.safetensors")):
+        raise MpflowError(f"{job.output}: it holds installed weights; choose another folder")
     if record.exists() and any(path != record for path in job.output.iterdir()):
         try:
             changed = list(_differences(json.loads(record.read_bytes()), json.loads(run)))

@@ -16,9 +16,14 @@ def weights_file(source: str, stage: Stage) -> Path:
     return find_weights(source, f"{stage}.safetensors", Path(__file__).parent / "weights")
 
 
+def trained_file(folder: Path, stage: Stage) -> Path:
+    """An output is always a folder, even if it is called "shipped"."""
+    return folder / f"{stage}.safetensors"
+
+
 def save_network(folder: Path, stage: Stage, network: Network) -> None:
     settings = attrs.asdict(network.architecture)
-    save_weights(folder / f"{stage}.safetensors", stage, network, settings)
+    save_weights(trained_file(folder, stage), stage, network, settings)
 
 
 def load_network(path: Path, stage: Stage) -> Network:

@@ -16,7 +16,7 @@ from mpflow.training.loop import fit
 from mpflow.training.processes import is_leader, wait_for_all
 from mpflow_flow.flow_stage import FlowStage
 from mpflow_flow.network import Architecture, Network
-from mpflow_flow.storage import Stage, load_network, save_network, weights_file
+from mpflow_flow.storage import Stage, load_network, save_network, trained_file, weights_file
 from mpflow_flow.unrolled_stage import UnrolledStage
 
 _POSITIVE = deep_mapping(instance_of(str), gt(0))
@@ -66,7 +66,7 @@ class PriorTrainer:
     def _initial(self, stage: Stage, job: TrainingJob, contrasts: tuple[str, ...]) -> Network:
         if self.start is not None:
             return _with_contrasts(load_network(weights_file(self.start, stage), stage), contrasts)
-        flow_weights = weights_file(str(job.output), "flow")
+        flow_weights = trained_file(job.output, "flow")
         if stage == "unrolled" and flow_weights.exists():
             return load_network(flow_weights, "flow")
         with torch.random.fork_rng([]):  # layers draw their first weights from the global one
@@ -86,7 +86,7 @@ class PriorTrainer:
             for name, *_ in stages:
                 start = weights_file(self.start, name)
                 load_network(start, name)
-                check_outputs([weights_file(str(job.output), name)], [start])
+                check_outputs([trained_file(job.output, name)], [start])
 
         scans = load_scans(
             job.folders, list(self.contrasts), self.exclude, job.progress, self.registered

@@ -16,8 +16,13 @@ def weights_file(source: str, network: type[Encoders]) -> Path:
     return find_weights(source, f"{network.kind}.safetensors", Path(__file__).parent / "weights")
 
 
+def trained_file(folder: Path, network: type[Encoders]) -> Path:
+    """An output is always a folder, even if it is called "shipped"."""
+    return folder / f"{network.kind}.safetensors"
+
+
 def save_encoders(folder: Path, encoders: Encoders) -> None:
-    path = weights_file(str(folder), type(encoders))
+    path = trained_file(folder, type(encoders))
     save_weights(path, encoders.kind, encoders, attrs.asdict(encoders.design))
 
 

@@ -18,7 +18,7 @@ from mpflow_pamri.objective import Objective
 from mpflow_pamri.pairs import split_sources
 from mpflow_pamri.patch import PatchEncoders
 from mpflow_pamri.retrieval import retrieval
-from mpflow_pamri.storage import load_encoders, save_encoders, weights_file
+from mpflow_pamri.storage import load_encoders, save_encoders, trained_file, weights_file
 
 
 @attrs.frozen
@@ -54,7 +54,7 @@ class PamriTrainer:
         if self.start is None:
             return None
         path = weights_file(self.start, network)
-        check_outputs([weights_file(str(job.output), network)], [path])
+        check_outputs([trained_file(job.output, network)], [path])
         return load_encoders(path, network)
 
     def train(self, job: TrainingJob) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import subprocess
 import sys
 import tomllib
@@ -63,6 +64,10 @@ def test_reconstruct_says_what_it_inferred(run, scan, block):
         ("thick_T2w.nii.gz -o out.nii --set sampler=proximl", "did you mean 'proximal'"),
         ("thick_T2w.nii.gz -o out.nii --set prior=none", "needs a prior"),
         ("thick_T2w.nii.gz -o out.nii --device abacus", "device 'abacus'"),
+        ("thick_T2w.nii.gz -o out.nii --device mps", "device 'mps'"),
+        ("thick_T2w.nii.gz -o out.nii --device meta", "device 'meta'"),
+        (f"thick_T2w.nii.gz -o new/{'x' * 300}.nii", "too long"),
+        (f"{'x' * 300}.nii -o out.nii", "too long"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_output(run, scan, tmp_path, flags, cause):
@@ -79,6 +84,15 @@ def test_listings(run):
     ]
     assert "cannot be used" not in run("recipes")[1]
     assert from_table(tomllib.loads(run("recipes paper")[1])) == load_recipe("paper")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_listings_need_no_utf8(run, monkeypatch, encoding):
+    for line in ("plugins", "recipes", "recipes default --set description=σ×2"):
+        monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), encoding))
+        assert run(line)[0] == 0
+        sys.stdout.flush()
+    assert tomllib.loads(written.getvalue().decode("utf-8"))["description"] == "σ×2"
 
 
 def test_demo(run, tmp_path):

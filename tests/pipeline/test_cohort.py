@@ -105,6 +105,40 @@ def test_the_sharpest_other_contrast_guides_unless_one_is_named(add):
     assert pairs(add("sub-01_T1w")) == {"T2w": "T1w"}
 
 
+@pytest.mark.parametrize(
+    ("worse", "sidecar", "shift"),
+    [
+        ("ce-gad", {}, 0),
+        ("acq-mpragePost", {}, 0),
+        ("acq-a", {"ContrastBolusIngredient": "GADOLINIUM"}, 0),
+        ("acq-cspine", {}, 0),
+        ("acq-a", {"BodyPartExamined": "NECK"}, 0),
+        ("acq-a", {}, -170),
+        ("acq-a", {}, -10),
+    ],
+)
+def test_the_plain_brain_t1_guides(add, head, worse, sidecar, shift):
+    root = add("sub-01_T2w")
+    path = root / f"sub-01/anat/sub-01_{worse}_T1w.nii.gz"
+    moved = nib.affines.from_matvec(np.eye(3), [0, 0, shift]) @ head["t1"].affine
+    write_image(path, head["t1"].data, moved)
+    path.with_name(f"sub-01_{worse}_T1w.json").write_text(json.dumps(sidecar))
+    assert pairs(root) == {"T2w": f"{worse}_T1w"}
+    add("sub-01_rec-norm_T1w")
+    plain = '{"ContrastBolusAgent": "", "BodyPartExamined": "HEADNECK"}'
+    path.with_name("sub-01_rec-norm_T1w.json").write_text(plain)
+    assert pairs(root) == {"T2w": "rec-norm_T1w"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf8_is_summarised_and_linked(add, run, tmp_path):
+    add(os.fsdecode(b"sub-01_acq-M\xfcller_T2w"))
+    run()
+    assert [row["status"] for row in summary(tmp_path)] == ["doubtful"]
+    assert "acq-M%FCller_desc-mpflow" in (tmp_path / "out/summary.html").read_text("utf-8")
+    assert run()[0].reused
+
+
 def test_a_result_is_that_of_reconstruct(add, run, tmp_path):
     root = add("sub-01_T1w", "sub-01_T2w")
     run(recipe="default")

@@ -139,7 +139,7 @@ def test_a_scheduler_that_is_not_there_is_named():
 )
 def test_threads_are_divided_among_workers(monkeypatch, asked, given):
     monkeypatch.setattr("dask.system.CPU_COUNT", 16)
-    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 8 << 30)
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 16 << 30)
     assert workers.share_cores(*asked) == given
 
 
@@ -171,7 +171,7 @@ def test_the_manuals_slurm_script_makes_a_sound_job(tmp_path, monkeypatch):
         runpy.run_path("slurm.py", run_name="__main__")
     [(address, asked, job)] = jobs
     assert asked == 4 and address.startswith("tls://")
-    for part in ("#SBATCH --cpus-per-task=8", "#SBATCH -t 02:00:00", "#SBATCH --mem=23G"):
+    for part in ("#SBATCH --cpus-per-task=8", "#SBATCH -t 02:00:00", "#SBATCH --mem=32G"):
         assert part in job.splitlines()
     for part in (sys.executable, address, "--nthreads 1", "--nworkers 8", "--tls-key"):
         assert part in job.splitlines()[-1]

@@ -74,8 +74,10 @@ class Derivatives:
 
     def create(self) -> None:
         description = self.root / "dataset_description.json"
-        if self.root == self.dataset:
-            raise MpflowError(f"{self.root}: it is the input; try {self.root}/derivatives/mpflow")
+        if self.dataset in (self.root, self.root / "logs"):
+            raise MpflowError(
+                f"{self.root}: it is the input; try {self.dataset}/derivatives/mpflow"
+            )
         check_outputs([description])
         self._check_owner(description)
         fields = {

@@ -1,8 +1,8 @@
 """From a dataset to its outcomes: plan, reuse what is done, run the rest, and summarise."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,12 @@ from mpflow.pipeline.cohort.pairs import COARSE_MM, Choice, Pair, check_contrast
 from mpflow.pipeline.cohort.summary import worst_first, write_summary
 from mpflow.pipeline.cohort.task import Task, method_of
 from mpflow.pipeline.cohort.workers import connect, local_cluster, run_each, share_cores
+from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.reconstruct import choose_recipe
 from mpflow.protocols import Progress, silent
 from mpflow.recipe import RecipeSource, Settings
 from mpflow.scans.contrasts import contrast_name
+from mpflow.scans.signals import cleanup_before_termination
 
 Labels = str | Sequence[str]
 
@@ -44,7 +46,7 @@ def _start_afresh(plan: dict[Path, list[Pair]], folders: Derivatives) -> Iterato
 
 def _run(
     tasks: list[Task], scheduler: Any, workers: int | None, threads: int | None
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     clash = Counter(task.image for task in tasks)
     pending = []
     for task in tasks:
@@ -67,10 +69,9 @@ def _run(
                 yield task.fail(f"Dask could not run it: {type(answer).__name__}: {answer}")
             else:
                 yield answer
-    for task in pending:
-        task.sweep()
 
 
+@explaining_failures
 def cohort(
     dataset: str | Path,
     output: str | Path,
@@ -119,10 +120,14 @@ def cohort(
 
     folders.create()
     outcomes = list(_start_afresh(plan, folders))
-    try:
-        for done, outcome in enumerate(_run(tasks, scheduler, workers, threads), 1):
-            outcomes.append(outcome)
-            progress("scans", done, len(tasks))
-    finally:
-        write_summary(folders.root)
+    with cleanup_before_termination():
+        try:
+            with closing(_run(tasks, scheduler, workers, threads)) as finished:
+                for done, outcome in enumerate(finished, 1):
+                    outcomes.append(outcome)
+                    progress("scans", done, len(tasks))
+        finally:
+            for task in tasks:
+                task.sweep()
+            write_summary(folders.root)
     return worst_first(outcomes)

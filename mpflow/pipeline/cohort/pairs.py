@@ -9,10 +9,13 @@ import numpy as np
 
 from mpflow.data.bids import Visit, entities
 from mpflow.errors import unknown
+from mpflow.pipeline.cohort.suitability import after_contrast_agent, below_the_head, covered_share
 from mpflow.scans.contrasts import contrast_of
 from mpflow.scans.formats.nifti import affine_in_mm
 
 COARSE_MM = 1.25
+_THICK_MM = 2.0  # 3-D scans are finer than this, and 2-D clinical slices are thicker
+_WHOLE_BRAIN = 0.8  # a tilted or cropped view of the brain may miss a few corners of the scan
 
 
 @attrs.frozen
@@ -50,7 +53,7 @@ def _coarsest(path: Path) -> float:
 
 
 def pair_scans(visit: Visit, choice: Choice) -> list[Pair]:
-    """Each coarse scan, with the sharpest scan of another contrast from the same visit."""
+    """Each coarse scan, with the scan of another contrast from its visit that guides it best."""
     asked = {*choice.contrasts, choice.aux_contrast}
     contrast = {
         path: name
@@ -61,10 +64,19 @@ def pair_scans(visit: Visit, choice: Choice) -> list[Pair]:
     size = {path: _coarsest(path) for path in contrast}
 
     def aux_of(scan: Path) -> Path | None:
-        def rank(aux: Path) -> tuple[float, bool, int]:
+        def rank(aux: Path) -> tuple[float, ...]:
             shared = entities(aux).items() & entities(scan).items()  # such as the run
-            # The prior was mostly trained with T1w as the aux, so it wins among sharp ones.
-            return max(size[aux], COARSE_MM), contrast[aux] != "t1", -len(shared)
+            covered = covered_share(scan, aux)
+            return (
+                covered == 0,
+                below_the_head(aux) != below_the_head(scan),
+                covered < _WHOLE_BRAIN,
+                size[aux] > _THICK_MM,
+                after_contrast_agent(aux),  # what it enhances has no edge in the scan
+                max(size[aux], COARSE_MM),
+                contrast[aux] != "t1",  # the prior was mostly trained with T1w as the aux
+                -len(shared),
+            )
 
         others = [path for path in contrast if contrast[path] != contrast[scan]]
         allowed = [path for path in others if choice.aux_contrast in (None, contrast[path])]

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import get_args
+from urllib.parse import quote
 
 from mpflow.pipeline.cohort.outcome import Outcome, Status, read_outcome
 from mpflow.pipeline.scores import as_text
@@ -38,7 +40,9 @@ def _page(rows: list[dict[str, str]]) -> str:
 
     source = Path(__file__).with_name("summary.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True).from_string(source)
-    return template.render(rows=rows, counts=Counter(row["status"] for row in rows))
+    counts = Counter(row["status"] for row in rows)
+    # A file name need not be valid text, so a link spells out its bytes.
+    return template.render(rows=rows, counts=counts, link=lambda name: quote(os.fsencode(name)))
 
 
 def write_summary(root: Path) -> None:
@@ -48,4 +52,4 @@ def write_summary(root: Path) -> None:
     rows = [_row(outcome) for outcome in worst_first(present)]
     with atomic(root / "summary.tsv", root / "summary.html") as drafts:
         for draft, text in zip(drafts, (_table(rows), _page(rows)), strict=True):
-            draft.write_text(text, encoding="utf-8", errors="replace")
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace")

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from pathlib import Path
 
 import attrs
@@ -13,8 +12,9 @@ from mpflow.pipeline.cohort.outcome import Outcome, doubts, read_outcome
 from mpflow.pipeline.cohort.pairs import Pair
 from mpflow.pipeline.provenance import provenance
 from mpflow.pipeline.reconstruct import reconstruct
-from mpflow.pipeline.result import sidecar_path, std_path
+from mpflow.pipeline.result_files import sidecar_path, std_path
 from mpflow.recipe import Recipe
+from mpflow.scans.atomic import remove_drafts
 from mpflow.scans.contrasts import bids_suffix
 from mpflow.scans.formats.sidecar import sidecar_files
 from mpflow.scans.write import companion
@@ -95,7 +95,6 @@ class Task:
             recipe=self.recipe,
             device=self.device,
         )
-        std_path(self.image).unlink(missing_ok=True)
         result.save(self.image, {companion(self.image, ".json"): self.folders.sidecar(scan, aux)})
         notes = doubts(result, self.aux_expected)
         return Outcome(
@@ -125,6 +124,4 @@ class Task:
 
     def sweep(self) -> None:
         """Remove the drafts that a worker left if it was ended while writing."""
-        for folder in (self.image.parent, self.record.parent):
-            for scratch in folder.glob(".mpflow-*"):
-                shutil.rmtree(scratch, ignore_errors=True)
+        remove_drafts([*self._outputs(), companion(self.image, ".json"), self.record])

@@ -11,7 +11,7 @@ from mpflow.errors import MpflowError, require
 
 T = TypeVar("T")
 R = TypeVar("R")
-_WORKER_BYTES = 2 << 30
+_WORKER_BYTES = 4 << 30  # a clinical scan with its aux was measured to need 3.1 GB
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
