@@ -12,7 +12,7 @@ from nibabel.spatialimages import SpatialImage
 
 from mpflow.errors import MpflowError
 from mpflow.scans.contrasts import contrast_of
-from mpflow.scans.formats.arrays import array_image, kspace_of, map_npy
+from mpflow.scans.formats.arrays import array_image, checked_kspace, kspace_of, map_npy
 from mpflow.scans.formats.cfl import read_cfl
 from mpflow.scans.formats.layout import array_axes, parse_layout
 from mpflow.scans.formats.nifti import from_nibabel, read_nifti
@@ -94,7 +94,8 @@ def _read_file(name: str, raw: _Raw | None) -> Scan:
 def _read(source: Source, raw: _Raw | None) -> Scan:
     if isinstance(source, KSpace):
         _allowed(raw, source.source)
-    if isinstance(source, Image | KSpace):
+        return checked_kspace(source)
+    if isinstance(source, Image):
         return source
     if isinstance(source, np.ndarray):
         return _read_array(np.asarray(np.ma.filled(source, 0)), "the array", raw)

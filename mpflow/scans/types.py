@@ -36,6 +36,7 @@ class KSpace:
     affine: np.ndarray | None = None  # of the cropped result, where the file has a position
     noise: np.ndarray | None = None  # complex64 (coils, samples) of a noise-only scan
     calibration: np.ndarray | None = None  # a separate scan for coil maps, shaped like `data`
+    notes: tuple[str, ...] = ()  # what the reader decided, for the user to read
 
 
 Scan = Image | KSpace

@@ -1,4 +1,4 @@
-"""Raw k-space made ready: checked, without spikes, and without needless oversampling."""
+"""Raw k-space made ready: without spikes, and without needless oversampling."""
 
 import attrs
 import numpy as np
@@ -56,18 +56,6 @@ def _spikes(size: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     return rows[found], cols[found]
 
 
-def _check_centred(energy: Tensor, source: str) -> None:
-    if not energy.any():
-        raise MpflowError(f"{source}: it holds no signal")
-    for profile, name in ((energy.sum(1), "rows"), (energy.sum(0), "columns")):
-        inner = profile[middle(len(profile), len(profile) * 3 // 4)]
-        if len(profile) >= 8 and inner.sum() < 0.25 * profile.sum():
-            raise MpflowError(
-                f"{source}: its signal lies at the ends of its {name}; k-space must be centred, "
-                "as by fftshift"
-            )
-
-
 def oversampled_axes(scan: KSpace) -> dict[int, int]:
     """The final length of each of the last two axes that is sampled in full, and so can be
     cropped at once with no loss."""
@@ -98,7 +86,8 @@ def prepare(
             start = middle(samples.shape[axis], kept).start
             samples = fft(ifft(samples, (axis,)).narrow(axis, start, kept), (axis,))
         k[index] = samples
-    _check_centred(energy, source)
+    if not energy.any():
+        raise MpflowError(f"{source}: it holds no signal")
     peak = divmod(int(energy.argmax()), energy.shape[1])
     row, col = (
         round((p - n // 2) * m / n) for p, n, m in zip(peak, energy.shape, shape, strict=True)

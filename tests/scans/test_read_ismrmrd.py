@@ -43,7 +43,7 @@ def line(kspace, y, z=0, *flags, start=0, gain=1, idx=None, **head):
     return made
 
 
-def write(folder, lines, partitions=1, centre=6, recon=(12, 12), **encoding):
+def write(folder, lines, partitions=1, centre=6, recon=(12, 12), about=None, **encoding):
     def space(matrix, field):
         return xsd.encodingSpaceType(
             matrixSize=xsd.matrixSizeType(**dict(zip("xyz", matrix, strict=True))),
@@ -59,7 +59,9 @@ def write(folder, lines, partitions=1, centre=6, recon=(12, 12), **encoding):
         **{"trajectory": xsd.trajectoryType.CARTESIAN} | encoding,
     )
     conditions = xsd.experimentalConditionsType(H1resonanceFrequency_Hz=128_000_000)
-    header = xsd.ismrmrdHeader(experimentalConditions=conditions, encoding=[encoding])
+    header = xsd.ismrmrdHeader(
+        experimentalConditions=conditions, encoding=[encoding], **about or {}
+    )
     with ismrmrd.File(str(folder / "a.mrd"), "w") as file:
         file["dataset"].header = header
         file["dataset"].acquisitions = lines
@@ -150,3 +152,107 @@ def test_calibration_lines_are_data_unless_scanned_separately(tmp_path, mode):
 def test_what_is_not_one_cartesian_volume_is_refused(tmp_path, extra, encoding, cause):
     with pytest.raises(MpflowError, match=rf"a\.mrd: .*{cause}"):
         read_scan(write(tmp_path, [line(FLAT, 6), *extra], **encoding))
+
+
+def made_by(vendor, **parameters):
+    longs = [xsd.userParameterLongType(name=key, value=n) for key, n in parameters.items()]
+    return {
+        "acquisitionSystemInformation": xsd.acquisitionSystemInformationType(systemVendor=vendor),
+        "userParameters": xsd.userParametersType(userParameterLong=longs),
+    }
+
+
+def every_line(kspace):
+    return [line(kspace, y, z) for y, z in np.ndindex(kspace.shape[1:])]
+
+
+@pytest.mark.parametrize("vendor", ["SIEMENS", "Siemens Healthineers"])
+@pytest.mark.parametrize(("kspace", "axes"), [(FLAT, 2), (SLAB, 3)])
+def test_siemens_images_are_the_forward_transform(tmp_path, vendor, kspace, axes):
+    lines = [*every_line(kspace.conj()), line(FLAT * 0 + 1, 0, 0, ismrmrd.ACQ_IS_NOISE_MEASUREMENT)]
+    scan = read_scan(write(tmp_path, lines, kspace.shape[2], about=made_by(vendor)))
+    expected = CENTRE + OFFSET[:axes] @ DIRECTIONS[:axes]
+    np.testing.assert_allclose(blob_position(scan), expected, atol=0.05)
+    # The noise's covariance must be that of the coils as they are returned.
+    gain = scan.data[1].sum() / scan.data[0].sum()
+    np.testing.assert_allclose(scan.noise[1] / scan.noise[0], gain, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("axis", "stated"), [(0, True), (1, True), (2, True), (1, False), (2, False)]
+)
+def test_lines_of_alternating_sign_are_undone(tmp_path, axis, stated):
+    chopped = SLAB * (-1) ** np.indices(SLAB.shape)[axis]
+    chops = {f"Chop{name}": int(n != axis) for n, name in enumerate("XYZ") if stated}
+    about = made_by("GE MEDICAL SYSTEMS", **chops)
+    scan = read_scan(write(tmp_path, every_line(chopped), 12, about=about))
+    np.testing.assert_allclose(blob_position(scan), CENTRE + OFFSET @ DIRECTIONS, atol=0.05)
+    assert len(scan.notes) == (not stated)
+
+
+def test_ge_echo_calibration_is_not_image_data(tmp_path):
+    extra = [line(FLAT, 6, idx={"kspace_encode_step_1": 12 + n, "segment": n}) for n in range(4)]
+    scan = read_scan(write(tmp_path, every_line(FLAT) + extra, about=made_by("GE MEDICAL SYSTEMS")))
+    np.testing.assert_allclose(scan.data[0], FLAT, atol=1e-6)
+    assert "left out" in scan.notes[0]
+
+
+def numbered_by_slice(layers, step):
+    def position(z):
+        return tuple(CENTRE + (z - 6) * step * DIRECTIONS[2])
+
+    return [
+        line(layers, y, z, idx={"slice": z, "kspace_encode_step_2": 0}, position=position(z))
+        for y, z in np.ndindex(12, 12)
+    ]
+
+
+@pytest.mark.parametrize("step", [4, -4, 0])
+def test_partitions_may_be_numbered_as_slices(tmp_path, step):
+    layers = FLAT * np.exp(-np.abs(np.arange(12) - 6) - 0.3j * np.arange(12))
+    scan = read_scan(write(tmp_path, numbered_by_slice(layers, step), 12, about=made_by("GE")))
+    slices = np.fft.fftshift(np.fft.ifft(np.fft.ifftshift(layers, 2), norm="ortho"), 2)
+    np.testing.assert_allclose(scan.data[0], slices, atol=1e-5)
+    last = (scan.affine @ [6, 6, 11, 1])[:3] * [-1, -1, 1]
+    np.testing.assert_allclose(last, CENTRE + 5 * (step or 4) * DIRECTIONS[2], atol=1e-3)
+
+
+def test_slices_of_a_3d_scan_stay_slices_and_a_doubt_is_refused(tmp_path):
+    slices = FLAT * np.sin(np.linspace(0.1, 3, 12))
+    scan = read_scan(write(tmp_path, numbered_by_slice(slices, 4), 12))
+    np.testing.assert_allclose(scan.data[0], slices, atol=1e-6)
+    unclear = FLAT * (1 + (np.arange(12) == 6))
+    with pytest.raises(MpflowError, match=r"a\.mrd: .*partitions from slices"):
+        read_scan(write(tmp_path, numbered_by_slice(unclear, 4), 12))
+    assert read_scan(write(tmp_path, numbered_by_slice(unclear, 4), 1)).data.shape[3] == 12
+    assert read_scan(write(tmp_path, every_line(unclear), 12)).data.shape[3] == 12
+
+
+NARROW = FLAT * np.exp(-np.abs(np.arange(12) - 6))[:, None]
+
+
+@pytest.mark.parametrize("measured", [range(4, 12), range(8)])
+def test_the_echo_tells_which_side_partial_fourier_left_out(tmp_path, measured):
+    lines = [line(NARROW, y, idx={"kspace_encode_step_1": n}) for n, y in enumerate(measured)]
+    scan = read_scan(write(tmp_path, lines, centre=6))
+    expected = NARROW * np.isin(np.arange(12), measured)[:, None]
+    np.testing.assert_allclose(scan.data[0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("mode", "first"), [("separate", 0), ("external", 1), ("separate", 4), ("other", 0)]
+)
+def test_a_reference_scan_may_count_its_own_lines(tmp_path, mode, first):
+    lines, flag = [line(FLAT, y) for y in range(0, 12, 2)], ismrmrd.ACQ_IS_PARALLEL_CALIBRATION
+    lines += [
+        line(FLAT, 4 + n, 0, flag, gain=3, idx={"kspace_encode_step_1": first + n})
+        for n in range(4)
+    ]
+    factor = xsd.accelerationFactorType(kspace_encoding_step_1=2, kspace_encoding_step_2=1)
+    parallel = xsd.parallelImagingType(
+        accelerationFactor=factor, calibrationMode=xsd.calibrationModeType(mode)
+    )
+    scan = read_scan(write(tmp_path, lines, parallelImaging=parallel))
+    y = np.arange(12)[:, None]
+    np.testing.assert_allclose(scan.data[0], FLAT * (y % 2 == 0), atol=1e-6)
+    np.testing.assert_allclose(scan.calibration[0], 3 * FLAT * (y // 4 == 1), atol=1e-6)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.cfl import parse_dimensions
 from mpflow.scans.read import read_image, read_scan
+from mpflow.scans.types import KSpace
 
 fuzz = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 
@@ -280,3 +281,36 @@ def test_any_cfl_header_gives_its_numbers_or_is_refused(text):
         dimensions = parse_dimensions("# Dimensions\n" + text, "a.hdr")
         assert dimensions == tuple(map(int, text.partition("#")[0].split()))
         assert 0 < min(dimensions) <= max(dimensions) <= 4096
+
+
+def test_m4raw_states_the_spacing_of_its_slices(tmp_path):
+    spacing = "<spacingBetweenSlices>6.0</spacingBetweenSlices></encoding>"
+    xml = header(*SQUARE, *SQUARE).replace("</encoding>", spacing)
+    assert read_scan(h5(tmp_path, kspace=FULL, ismrmrd_header=xml)).spacing == (1, 1, 6)
+
+
+def test_real_and_imaginary_parts_may_be_the_last_axis(tmp_path):
+    pairs = np.stack([FULL.real, FULL.imag], -1)
+    assert_holds(read_scan(h5(tmp_path, kspace=pairs)), FULL, True)
+    assert_holds(read_scan(h5(tmp_path, kspace=pairs[:, 0].astype(">f8"))), FULL[:, :1], True)
+    assert_holds(read_scan(h5(tmp_path, kspace=pairs[0]), "coils,rows,cols"), FULL[:1], True)
+    coils_last = noise(2, 130, 10, 3)  # as Calgary-Campinas keeps them
+    scan = read_scan(h5(tmp_path, kspace=coils_last.view("f4")))
+    assert_holds(scan, np.moveaxis(coils_last, 3, 1), True)
+
+
+def test_a_kspace_object_is_checked_as_a_file_is():
+    unshifted = np.moveaxis(np.fft.ifftshift(PEAKED, (2, 3)), 0, 3)
+    spiked = unshifted.copy()
+    spiked[0, 8, 6] = 1e4
+    for data, cause in [
+        (unshifted, "must be centred"),
+        (spiked, "must be centred"),
+        (unshifted * 0, "no signal"),
+        (unshifted * np.nan, "NaN"),
+        (unshifted[0], "coils, rows, cols, slices"),
+    ]:
+        with pytest.raises(MpflowError, match=f"^raw: .*{cause}"):
+            read_scan(KSpace(data, np.ones((16, 12, 1), bool), "raw"))
+    shifted = np.fft.fftshift(unshifted, (1, 2))
+    assert read_scan(KSpace(shifted, np.ones((16, 12, 1), bool))).data is shifted

@@ -6,14 +6,50 @@ import numpy as np
 
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.arrays import kspace_of
-from mpflow.scans.formats.encoding import Encoding, on_recon_grid, parse_header
+from mpflow.scans.formats.encoding import Encoding, parse_header
+from mpflow.scans.formats.grid import on_recon_grid
 from mpflow.scans.formats.hdf5 import dataset, text
-from mpflow.scans.formats.layout import parse_layout, usual_axes
-from mpflow.scans.limits import check_size
+from mpflow.scans.formats.layout import Axes, parse_layout, usual_axes
+from mpflow.scans.limits import MAX_COILS, check_size
 from mpflow.scans.types import KSpace
 
 # The `acquisition` attribute of the brain files. One with contrast agent is not a plain T1.
 _CONTRASTS = {"AXT1": "t1", "AXT1PRE": "t1", "AXT2": "t2", "AXFLAIR": "flair"}
+
+
+@attrs.frozen(eq=False)
+class _Pairs:
+    """A dataset whose last axis alternates real and imaginary parts, read as complex."""
+
+    stored: h5py.Dataset
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.stored.shape[:-1], self.stored.shape[-1] // 2)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return np.ascontiguousarray(self.stored[index], np.float32).view(np.complex64)
+
+
+def _complex(
+    stored: h5py.Dataset, name: str, layout: str | None
+) -> tuple[h5py.Dataset | _Pairs, Axes]:
+    shape = stored.shape
+    if stored.dtype.kind == "c":
+        return stored, parse_layout(layout, shape, name) if layout else usual_axes(shape, name)
+    if stored.dtype.kind in "fi" and len(shape) > 2 and shape[-1] % 2 == 0:
+        pairs = _Pairs(stored)
+        if shape[-1] == 2 and layout:
+            return pairs, parse_layout(layout, pairs.shape, name)
+        if shape[-1] == 2:
+            return pairs, (*usual_axes(shape[:-1], name), None)
+        # Calgary-Campinas keeps the coils last, which shows as too long a second axis for coils.
+        if len(shape) == 4 and shape[1] > MAX_COILS:
+            return pairs, parse_layout(layout or "slices,rows,cols,coils", pairs.shape, name)
+    raise MpflowError(
+        f"{name}: its 'kspace' holds {stored.dtype}, but must be complex, "
+        "or have a last axis of 2 for the real and imaginary parts"
+    )
 
 
 def _mask(file: h5py.File, name: str) -> np.ndarray | None:
@@ -39,16 +75,14 @@ def _as_stored(encoding: Encoding, shape: tuple[int, ...], name: str) -> Encodin
 
 
 def read_fastmri(file: h5py.File, stored: h5py.Dataset, name: str, layout: str | None) -> KSpace:
-    if stored.dtype.kind != "c":
-        raise MpflowError(f"{name}: its 'kspace' holds {stored.dtype}, but must be complex")
+    samples, axes = _complex(stored, name, layout)
     header = dataset(file, "ismrmrd_header", name)
     encoding = None if header is None else parse_header(text(header, name), name)
-    axes = parse_layout(layout, stored.shape, name) if layout else usual_axes(stored.shape, name)
-    scan = kspace_of(stored, axes, name, _mask(file, name))
+    scan = kspace_of(samples, axes, name, _mask(file, name))
     label = file.attrs.get("acquisition")
     label = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
     scan = attrs.evolve(scan, contrast=_CONTRASTS.get(label))
     if encoding is None:
         return scan
     encoding = _as_stored(encoding, scan.data.shape[1:3], name)
-    return on_recon_grid(scan, encoding, encoding.recon_field[2] / encoding.recon_matrix[2])
+    return on_recon_grid(scan, encoding, encoding.slice_spacing)

@@ -5,39 +5,21 @@ import h5py
 import numpy as np
 
 from mpflow.errors import MpflowError
-from mpflow.scans.formats import readouts
-from mpflow.scans.formats.encoding import Encoding, axis_grid, centred, on_recon_grid
+from mpflow.scans.formats import readouts, vendors
+from mpflow.scans.formats.encoding import Encoding
+from mpflow.scans.formats.grid import axis_grid, centred, on_recon_grid
 from mpflow.scans.formats.layout import check_samples
+from mpflow.scans.formats.lines import image_centre, place, reference_centre
 from mpflow.scans.formats.partitions import complete_along, to_slices
+from mpflow.scans.formats.positions import affine_of, as_one_slab, order_slices
 from mpflow.scans.formats.samples import as_kspace
-from mpflow.scans.formats.stack import LPS_TO_RAS, stack
-from mpflow.scans.formats.volume import check_affine
+from mpflow.scans.formats.wrapping import unwrap, wrapped_axes, wrapping_notes
 from mpflow.scans.types import KSpace
 
-
-@attrs.frozen(eq=False)
-class _Placement:
-    directions: np.ndarray  # rows: readout, phase encoding, slice
-    centre: np.ndarray  # of the first slice, in LPS
-    step: np.ndarray | None  # to the next slice
-
-
-def _order_slices(heads: np.ndarray, name: str) -> tuple[np.ndarray, _Placement | None]:
-    """Each readout's slice. Counters follow the order of excitation, so positions decide."""
-    _, firsts, slices = np.unique(heads["idx"]["slice"], return_index=True, return_inverse=True)
-    positions = heads["position"][firsts].astype(float)
-    keys = "read_dir", "phase_dir", "slice_dir"
-    directions = np.stack([heads[key][firsts] for key in keys], 1).astype(float)
-    if not np.allclose(directions[0] @ directions[0].T, np.eye(3), atol=0.01):
-        return slices, None
-    if not np.allclose(directions, directions[0], atol=0.01):
-        raise MpflowError(f"{name}: its slices are not parallel")
-    if len(firsts) == 1:
-        return slices, _Placement(directions[0], positions[0], None)
-    if not positions.any():  # simulators leave them unset
-        return slices, None
-    order, step = stack(positions, directions[0, 2], name)
-    return np.argsort(order)[slices], _Placement(directions[0], positions[order[0]], step)
+_ECHOES_LEFT_OUT = (
+    "the readouts past the header's last line, which calibrate GE's fast spin echo, were left "
+    "out; phase differences between the echoes are not corrected"
+)
 
 
 def _gather(
@@ -80,25 +62,28 @@ def _slices_of_slab(samples: np.ndarray, encoding: Encoding, name: str) -> np.nd
     return to_slices(samples, 0)[centred(size, kept)]
 
 
-def _affine(scan: KSpace, placement: _Placement, order: list[int]) -> np.ndarray | None:
-    """A readout's position is the middle of its slice or slab: index n // 2 of the image."""
-    if scan.spacing is None or scan.crop is None:
-        return None
-    affine, middle = np.eye(4), np.array([*scan.crop, scan.data.shape[3]]) // 2
-    affine[:3, :3] = placement.directions[order].T * scan.spacing
-    if placement.step is not None:
-        affine[:3, 2], middle[2] = placement.step, 0
-    affine[:3, 3] = placement.centre - affine[:3, :3] @ middle
-    check_affine(affine, scan.source)
-    return LPS_TO_RAS @ affine
+def _centres(
+    heads: np.ndarray, peaks: np.ndarray, apart: np.ndarray, encoding: Encoding
+) -> np.ndarray:
+    """The counters of the central line and partition, for each readout."""
+    centre = image_centre(heads[~apart], peaks[~apart], encoding)
+    centres = np.tile(centre, (len(heads), 1))
+    if apart.any():
+        centres[apart] = reference_centre(heads[apart], peaks[apart], centre)
+    return centres
 
 
 def read_ismrmrd(table: h5py.Dataset, encoding: Encoding, name: str) -> KSpace:
-    every = readouts.read_heads(table, name)
-    wanted = readouts.kspace_lines(every, name)
-    heads = every[wanted]
-    places, matrix = readouts.place(heads, encoding)
-    slices, placement = _order_slices(heads, name)
+    every, peaks = readouts.read_heads(table, name)
+    wanted = readouts.kspace_lines(every, encoding, name)
+    notes = [_ECHOES_LEFT_OUT] if vendors.echo_calibration(every, encoding).any() else []
+    heads, peaks, spacing = every[wanted], peaks[wanted], None
+    if vendors.slices_are_partitions(heads, peaks, encoding, name):
+        heads, spacing = as_one_slab(heads, int(encoding.matrix[2]))
+    encoding = vendors.with_slab_depth(encoding, spacing)
+    apart = readouts.separate_reference(heads, encoding)
+    places, matrix = place(heads, _centres(heads, peaks, apart, encoding), encoding.matrix)
+    slices, placement = order_slices(heads, name)
     slab = bool(np.ptp(places[:, 2]))
     if slab and slices.any():
         raise MpflowError(f"{name}: it holds several 3-D slabs, which is not supported")
@@ -106,18 +91,20 @@ def read_ismrmrd(table: h5py.Dataset, encoding: Encoding, name: str) -> KSpace:
         places[:, 2], matrix[2] = slices, slices.max() + 1
     shape = [int(n) for n in (matrix[2], heads["active_channels"][0], *matrix[:2])]
 
-    # A separate reference scan has another contrast, so it must not mix with the image's lines.
-    apart = readouts.calibration_only(heads) & encoding.separate_calibration
-    arrays, averages = [], []
+    arrays, averages = [], []  # of the image, and then of any separate reference scan
     for part in (~apart, apart)[: 1 + int(apart.any())]:
         chosen = wanted.copy()
         chosen[wanted] = part
         samples, count = _gather(table, chosen, places[part], shape, name)
+        vendors.to_plain_samples(samples, encoding, slab)
         arrays.append(samples)
         averages.append(count)
+    wrapped = wrapped_axes(arrays[-1], slab)  # a reference scan has the central lines
+    for samples in arrays:
+        unwrap(samples, wrapped)
 
     order, encoding = [0, 1, 2], attrs.evolve(encoding, matrix=matrix)
-    depth = encoding.recon_field[2] / encoding.recon_matrix[2]
+    depth = encoding.slice_spacing
     if slab:
         if not complete_along(arrays[0], 0):  # the readout always is, so slices lie along that
             order, arrays = [1, 2, 0], [array.transpose(2, 1, 3, 0) for array in arrays]
@@ -125,12 +112,14 @@ def read_ismrmrd(table: h5py.Dataset, encoding: Encoding, name: str) -> KSpace:
         arrays = [_slices_of_slab(array, encoding, name) for array in arrays]
         depth = axis_grid(encoding, 2)[2]
     elif placement is not None and placement.step is not None:
-        depth = np.linalg.norm(placement.step)
+        depth = float(np.linalg.norm(placement.step))
     scan, *reference = (on_recon_grid(as_kspace(a, name), encoding, depth) for a in arrays)
-    noise = _noise(table, every, heads[~apart][0], name)
+    if (noise := _noise(table, every, heads[~apart][0], name)) is not None:
+        noise = (noise.conj() if encoding.siemens else noise) / averages[0] ** 0.5
     return attrs.evolve(
         scan,
-        affine=None if placement is None else _affine(scan, placement, order),
-        noise=None if noise is None else noise / averages[0] ** 0.5,
+        affine=None if placement is None else affine_of(scan, placement, order),
+        noise=noise,
         calibration=reference[0].data if reference else None,
+        notes=(*notes, *wrapping_notes(wrapped)),
     )

@@ -27,6 +27,17 @@ def complete_along(samples: np.ndarray, axis: int) -> bool:
     return used.size == 0 or bool(present[used[0] : used[-1] + 1].mean() > 0.999)
 
 
+def peak_sharpness(peaks: np.ndarray) -> float:
+    """How many times the largest of the layers' peaks exceeds those two or more layers from it.
+
+    The spectrum of a head falls off at once, whereas its slices change slowly.
+    """
+    distance = np.abs(np.arange(len(peaks)) - peaks.argmax())
+    others = peaks[distance >= min(2, distance.max())]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(peaks.max() / others.max())
+
+
 def from_partitions(samples: np.ndarray, name: str) -> np.ndarray:
     """(partitions, coils, rows, cols) as slices, where the partitions are fully sampled."""
     if not complete_along(samples, 0):

@@ -1,4 +1,4 @@
-"""ISMRMRD's table of readouts: which are image data, and where each belongs in k-space."""
+"""ISMRMRD's table of readouts: reading it, and which of them are image data."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ import numpy as np
 
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.encoding import Encoding
+from mpflow.scans.formats.vendors import echo_calibration
 from mpflow.scans.limits import MAX_READOUTS
 
 # Bit numbers, from 1, of ISMRMRD's AcquisitionFlags.
@@ -24,10 +25,17 @@ def _blocks(table: h5py.Dataset) -> Iterator[np.ndarray]:
     return (table[start : start + _BLOCK] for start in range(0, len(table), _BLOCK))
 
 
-def read_heads(table: h5py.Dataset, name: str) -> np.ndarray:
+def read_heads(table: h5py.Dataset, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each readout's header, and the magnitude of its largest sample."""
     if table.ndim != 1 or not 0 < len(table) <= MAX_READOUTS:
         raise MpflowError(f"{name}: it has {table.size:,} readouts, not 1 to {MAX_READOUTS:,}")
-    return np.concatenate([block["head"].copy() for block in _blocks(table)])
+    heads, peaks = [], []
+    for block in _blocks(table):
+        heads.append(block["head"].copy())
+        pairs = (parts[: len(parts) // 2 * 2].reshape(-1, 2) for parts in block["data"])
+        peaks += (np.hypot(*pair.T).max(initial=0) for pair in pairs)
+    # NaN is refused later, by name.
+    return np.concatenate(heads), np.nan_to_num(peaks, posinf=0)
 
 
 def read_samples(table: h5py.Dataset, wanted: np.ndarray, name: str) -> Iterator[np.ndarray]:
@@ -43,9 +51,11 @@ def read_samples(table: h5py.Dataset, wanted: np.ndarray, name: str) -> Iterator
             yield samples[:, head["discard_pre"] : length - int(head["discard_post"])]
 
 
-def kspace_lines(heads: np.ndarray, name: str) -> np.ndarray:
+def kspace_lines(heads: np.ndarray, encoding: Encoding, name: str) -> np.ndarray:
     """Which readouts are image or calibration lines, once they are known to be one volume."""
-    wanted = ~flagged(heads, NOISE, *_AUXILIARY) & (heads["encoding_space_ref"] == 0)
+    space = heads["encoding_space_ref"]
+    wanted = (space == 0) | (calibration_only(heads) & np.isin(space, encoding.same_field))
+    wanted &= ~flagged(heads, NOISE, *_AUXILIARY) & ~echo_calibration(heads, encoding)
     imaging = heads[wanted & ~calibration_only(heads)]
     if imaging.size == 0:
         raise MpflowError(f"{name}: it holds noise or calibration readouts, but no image data")
@@ -59,29 +69,17 @@ def kspace_lines(heads: np.ndarray, name: str) -> np.ndarray:
     return wanted & np.isin(heads["idx"]["slice"], imaging["idx"]["slice"])
 
 
+def separate_reference(heads: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """The readouts of a reference scan that has its own contrast, and is not image data."""
+    only, lines = calibration_only(heads), heads["idx"]["kspace_encode_step_1"]
+    if encoding.separate_calibration or not only.any():
+        return only
+    # Where the header does not say, lines that miss the image's centre have their own numbers.
+    lines = lines[flagged(heads, CALIBRATION, CALIBRATION_AND_IMAGING)]
+    centre = encoding.centre[1] or encoding.matrix[1] // 2
+    own_numbers = lines.min() <= 1 < centre - lines.max()
+    return only & (own_numbers | (heads["encoding_space_ref"] != 0))
+
+
 def calibration_only(heads: np.ndarray) -> np.ndarray:
     return flagged(heads, CALIBRATION) & ~flagged(heads, CALIBRATION_AND_IMAGING)
-
-
-def _fit(first: np.ndarray, stop: np.ndarray, size: int) -> tuple[np.ndarray, int]:
-    """Indices from distances to the centre, and the size of a matrix that holds them all."""
-    low, high = int(first.min()), int(stop.max())
-    shift = min(max(size // 2, -low), size - high)
-    # Scanners differ by one on the centre of a full matrix, which only tilts the image's phase.
-    if high - low > size or abs(shift - size // 2) > 1:
-        shift = max(-low, high)
-        size = 2 * shift
-    return first + shift, size
-
-
-def place(heads: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
-    """Each readout's first (row, col, partition) in centred k-space, and that matrix's size."""
-    length, centre = (heads[key].astype(int) for key in ("number_of_samples", "center_sample"))
-    centre = np.where(centre > 0, centre, length // 2)  # writers may leave it unset
-    ends = [(heads["discard_pre"] - centre, length - heads["discard_post"] - centre)]
-    for axis in (1, 2):
-        middle = encoding.centre[axis] or encoding.matrix[axis] // 2
-        line = heads["idx"][f"kspace_encode_step_{axis}"].astype(int) - middle
-        ends.append((line, line + 1))
-    fits = [_fit(*pair, int(size)) for pair, size in zip(ends, encoding.matrix, strict=True)]
-    return np.stack([first for first, _ in fits], 1), np.array([size for _, size in fits])

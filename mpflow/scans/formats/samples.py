@@ -6,22 +6,7 @@ from mpflow.errors import MpflowError
 from mpflow.scans.types import KSpace
 
 _STRAY_ZEROS = 1e-3  # the share of a slice's samples that may be zero by chance; less than a line
-
-
-def _survey(samples: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Where each slice is not zero, and the summed magnitude of each (row, col)."""
-    present = np.empty((len(samples), *samples.shape[2:]), bool)
-    strength = np.zeros(samples.shape[2:])
-    for index, coils in enumerate(samples):
-        with np.errstate(over="ignore", invalid="ignore"):
-            magnitude = np.abs(coils).max(0)
-        if not np.isfinite(magnitude).all():
-            raise MpflowError(f"{name}: its k-space holds NaN or infinite samples")
-        present[index] = magnitude > 0
-        strength += magnitude
-    if not present.any():
-        raise MpflowError(f"{name}: it holds no signal: every sample is zero")
-    return present, strength
+_CANDIDATES = 16  # the strongest samples that are tried as the peak, as some may be spikes
 
 
 def _level_around(strength: np.ndarray, point: np.ndarray) -> float:
@@ -34,7 +19,9 @@ def _level_around(strength: np.ndarray, point: np.ndarray) -> float:
 def _require_centred(strength: np.ndarray, name: str) -> None:
     """An image's spectrum has one tall peak, which unshifted or misnamed axes move away."""
     shape = np.array(strength.shape)
-    peak = np.array(np.unravel_index(strength.argmax(), strength.shape))
+    strongest = np.argpartition(-strength, min(_CANDIDATES, strength.size - 1), None)[:_CANDIDATES]
+    points = np.transpose(np.unravel_index(strongest, strength.shape))
+    peak = max(points, key=lambda point: (_level_around(strength, point), strength[*point]))
     rivals = _level_around(strength, shape // 2), np.median(strength[strength > 0])
     tall = _level_around(strength, peak) > 3 * max(rivals)
     if tall and (np.abs(peak - shape // 2) > shape / 4 + 1).any():
@@ -43,6 +30,23 @@ def _require_centred(strength: np.ndarray, name: str) -> None:
             f"{peak[1]}, far from the middle. It must be centred (fftshift) k-space, "
             "and axes in another order need --layout"
         )
+
+
+def survey(samples: np.ndarray, name: str) -> np.ndarray:
+    """Where each slice is not zero, once its samples are known to be finite and centred."""
+    present = np.empty((len(samples), *samples.shape[2:]), bool)
+    strength = np.zeros(samples.shape[2:])
+    for index, coils in enumerate(samples):
+        with np.errstate(over="ignore", invalid="ignore"):
+            magnitude = np.abs(coils).max(0)
+        if not np.isfinite(magnitude).all():
+            raise MpflowError(f"{name}: its k-space holds NaN or infinite samples")
+        present[index] = magnitude > 0
+        strength += magnitude
+    if not present.any():
+        raise MpflowError(f"{name}: it holds no signal: every sample is zero")
+    _require_centred(strength, name)
+    return present
 
 
 def _mask_from_zeros(present: np.ndarray) -> np.ndarray:
@@ -79,8 +83,7 @@ def _with_stored(found: np.ndarray, stored: np.ndarray, slices: int, name: str) 
 
 def as_kspace(samples: np.ndarray, name: str, stored_mask: np.ndarray | None = None) -> KSpace:
     """Takes over `samples`, complex64 of (slices, coils, rows, cols)."""
-    present, strength = _survey(samples, name)
-    _require_centred(strength, name)
+    present = survey(samples, name)
     mask = _mask_from_zeros(present)
     if stored_mask is not None:
         mask = _with_stored(mask, stored_mask, len(samples), name)
