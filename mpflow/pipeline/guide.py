@@ -11,6 +11,7 @@ from mpflow.errors import MpflowError
 from mpflow.numerics.operators import interpolate
 from mpflow.protocols import Measured
 from mpflow.registration.align import Aligned, align
+from mpflow.scans.guide_intensity import as_guide
 from mpflow.scans.types import Image, Scan
 
 
@@ -56,4 +57,4 @@ def place_aux(
         seen = Image(_plain(measured, measured.measurement), affine, scan.source)
     # Coarse voxels show in the header. Blur and aliasing on the result's own grid do not.
     degrade = partial(_as_measured, measured) if seen.data.shape == measured.shape else None
-    return align(aux, seen, (measured.shape, affine), register, degrade), affine
+    return align(as_guide(aux), seen, (measured.shape, affine), register, degrade), affine

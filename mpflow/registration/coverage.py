@@ -3,9 +3,10 @@
 import numpy as np
 from nibabel.affines import apply_affine
 
-from mpflow.registration.pyramid import PyramidLevel, dilated, look_up
+from mpflow.registration.pair import Pair
+from mpflow.registration.pyramid import dilated, look_up
+from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.resample import widths_along
-from mpflow.scans.types import Image
 
 _STEP_MM = 4
 _BLANK = 0.005  # of bright tissue
@@ -15,11 +16,13 @@ _LARGE = 0.01  # of the scan's tissue
 _AROUND_MM = 16  # from bright scalp across the dark skull, to the brain
 
 
-def informative(aux: Image, scale: float, scan: PyramidLevel, motion: np.ndarray) -> np.ndarray:
+def informative(pair: Pair, motion: np.ndarray) -> np.ndarray:
     """A mask of the aux, less the parts that were blanked: by stripping, defacing or padding.
 
     Those are where it is blank and the scan has tissue. Background in both is information.
     """
+    aux, scan, motion = pair.moving, pair.fixed_level, pair.in_enlarged_mm(motion)
+    scale = intensity_scale(aux.data)
     strides = np.maximum(np.round(_STEP_MM / aux.spacing), 1).astype(int)
     step, affine = aux.spacing * strides, aux.affine @ np.diag([*strides, 1])
     filled = np.abs(aux.data[tuple(slice(None, None, s) for s in strides)]) > _BLANK * scale

@@ -16,7 +16,6 @@ _SIDE_MM = 16
 _MOST = 600
 _FEWEST = 3  # independent patches, below which nothing can be said
 _FLAT = 0.015  # RMS detail, of bright tissue, at which a patch counts half
-_COMPASS = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]
 
 
 def trends(shape: tuple[int, ...], degree: int) -> np.ndarray:
@@ -59,22 +58,6 @@ class Patches:
         """r² in each patch."""
         values = aux.sample(apply_affine(motion, self.points()))
         return (detail(values)[0] * detail(self.values)[0]).sum(1) ** 2
-
-    def match(self, aux: PyramidLevel, motion: np.ndarray) -> float:
-        """The share of patches that fit better in their place than in 16 places around it.
-
-        Any two heads have edges in common, so r² itself tells little. Only one head has the same
-        folds, and those pin a patch down in every direction.
-        """
-        margin, (rows, cols) = 2 * self.hop, self.values.shape[1:]
-        around = aux.sample(apply_affine(motion, self.points(margin)))
-        places = [(0, 0), *_COMPASS, *(2 * np.array(_COMPASS))] * self.hop + margin
-        found = [detail(around[:, i : i + rows, j : j + cols], 3) for i, j in places]
-        own, _ = detail(self.values, 3)
-        fits = np.array([(unit * own).sum(1) ** 2 for unit, _ in found])
-        energy = found[0][1] ** 2
-        weights = energy / (energy + np.median(energy))
-        return float(np.average(fits[0] > fits[1:].max(0), weights=weights))
 
     def distance(self, motion: np.ndarray, other: np.ndarray) -> float:
         """The RMS gap in mm between where two motions take the patches."""

@@ -1,12 +1,14 @@
-"""Choosing where the aux lies, and judging whether it is the same head."""
+"""Choosing where the aux lies, and measuring how well it matches there."""
 
 from collections.abc import Callable
 
 import attrs
 import numpy as np
 
+from mpflow.registration.match import match
 from mpflow.registration.metric import Patches, choose_patches, detail
-from mpflow.registration.pyramid import PyramidLevel, pyramid_level
+from mpflow.registration.pair import Pair
+from mpflow.registration.pyramid import pyramid_level
 from mpflow.registration.refine import clearly_better, refine
 from mpflow.registration.search import search
 from mpflow.scans.intensity import intensity_scale
@@ -30,6 +32,11 @@ class Placement:
     least_match: float = 0.0  # below which the aux is refused
 
     @property
+    def moved(self) -> bool:
+        """False where the positions in the headers were kept."""
+        return not np.array_equal(self.motion, np.eye(4))
+
+    @property
     def confirmed(self) -> bool:
         return self.match is not None and self.match >= _MATCH
 
@@ -45,44 +52,41 @@ def _signal_share(patches: Patches, scan: Image, aux: Image) -> float:
     return float(np.clip(2 - np.median(after / before), 0.1, 1))
 
 
-def place(
-    aux: Image, scan: Image, fixed: PyramidLevel, moving: PyramidLevel, degrade: Degrade | None
-) -> Placement:
-    """The headers' placement, unless another is clearly better. Searches only if it must."""
+def judged(pair: Pair, patches: Patches, motion: np.ndarray, degrade: Degrade | None) -> Placement:
+    """A motion with its match, and the least match that so much evidence calls for."""
+    aux, scan, moving = pair.moving, pair.fixed, pair.moving_level
+    score = match(patches, moving, motion)
+    evidence = patches.independent * (1 if score >= _MATCH else _signal_share(patches, scan, aux))
+    least = _MATCH - _DOUBT * (_MATCH * (1 - _MATCH) / evidence) ** 0.5
+    if degrade is not None and score < _MATCH:
+        moved = resample(aux, motion @ scan.affine, scan.data.shape)
+        alike = pyramid_level(Image(degrade(moved.clip(None, 2 * moving.scale)), scan.affine), scan)
+        score = max(score, match(patches, alike, np.eye(4)))
+        # Ask for only a share of what the aux itself would score after such treatment.
+        own = attrs.evolve(patches, values=alike.sample(patches.points()))
+        least *= _DEGRADED_SHARE * match(own, moving, motion)
+    return Placement(motion, score, least)
 
-    def judged(patches: Patches, motion: np.ndarray) -> Placement:
-        match = patches.match(moving, motion)
-        evidence = patches.independent * (
-            1 if match >= _MATCH else _signal_share(patches, scan, aux)
-        )
-        least = _MATCH - _DOUBT * (_MATCH * (1 - _MATCH) / evidence) ** 0.5
-        if degrade is not None and match < _MATCH:
-            moved = resample(aux, motion @ scan.affine, scan.data.shape)
-            alike = pyramid_level(
-                Image(degrade(moved.clip(None, 2 * moving.scale)), scan.affine), scan
-            )
-            match = max(match, patches.match(alike, np.eye(4)))
-            # Ask for only a share of what the aux itself would score after such treatment.
-            own = attrs.evolve(patches, values=alike.sample(patches.points()))
-            least *= _DEGRADED_SHARE * own.match(moving, motion)
-        return Placement(motion, match, least)
+
+def place(pair: Pair, degrade: Degrade | None) -> Placement:
+    """The headers' placement, unless another is clearly better. Searches only if it must."""
+    fixed, moving = pair.fixed_level, pair.moving_level
 
     def improved(best: Placement, start: np.ndarray) -> tuple[Placement, bool]:
         if (patches := choose_patches(fixed, moving, start)) is None:
             return best, False
-        motion, settled = refine(patches, moving, start, plane)
+        motion, settled = refine(patches, moving, start, pair.plane)
         far = patches.distance(motion, best.motion) > (_DEGRADED_MM if degrade else _HARMLESS_MM)
         if far and clearly_better(patches, moving, motion, best.motion):
-            best = judged(patches, motion)
+            best = judged(pair, patches, motion, degrade)
             return best, best.confirmed and settled
         if best.match is None and start is best.motion:
-            best = judged(patches, start)
+            best = judged(pair, patches, start, degrade)
         return best, best.confirmed
 
-    # Two thin slabs say nothing of a motion across their slices.
-    plane, best = None if fixed.plane is None else moving.plane, Placement()
+    best = Placement()
     best, done = improved(best, best.motion)
-    starts = search(fixed, moving, plane)
+    starts = search(fixed, moving, pair.plane)
     while not done and (start := next(starts, None)) is not None:
         best, done = improved(best, start)
     return best

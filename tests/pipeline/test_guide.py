@@ -1,4 +1,5 @@
 import attrs
+import nibabel as nib
 import numpy as np
 import pytest
 import torch
@@ -6,6 +7,7 @@ from scipy import fft
 
 from mpflow.data.phantom import head_phantom
 from mpflow.errors import MpflowError
+from mpflow.pipeline.case import load_case
 from mpflow.pipeline.guide import place_aux
 from mpflow.pipeline.measured import choose_operator, explain
 from mpflow.recipe import load_recipe
@@ -52,3 +54,14 @@ def test_without_a_position_the_shapes_must_agree(slab):
     swapped = attrs.evolve(slab["t1"], data=slab["t1"].data.swapaxes(0, 1))
     with pytest.raises(MpflowError, match=r"^aux\.nii: its shape is \(200, 168, 6\)"):
         placed(swapped, slab["t2"], 4)
+
+
+def test_a_z_scored_aux_gives_the_problem_that_the_plain_one_does(slab, generator):
+    t1, t2 = slab["t1"], slab["t2"]
+    scan = nib.Nifti1Image(t2.data[::2, ::2], t2.affine @ np.diag([2, 2, 1, 1]))
+    plain, scored = (
+        load_case(scan, nib.Nifti1Image(data, t1.affine), load_recipe("default"), generator).problem
+        for data in (t1.data, (t1.data - t1.data.mean()) / t1.data.std())
+    )
+    torch.testing.assert_close(scored.aux, plain.aux, atol=2e-3, rtol=0)
+    assert torch.equal(scored.coverage, plain.coverage)

@@ -12,6 +12,11 @@ from scipy.spatial.transform import Rotation
 from mpflow.data.phantom import head_phantom
 from mpflow.errors import MpflowError
 from mpflow.registration.align import align
+from mpflow.registration.head_size import relative_head_size
+from mpflow.registration.match import match, pooled_match
+from mpflow.registration.metric import choose_patches
+from mpflow.registration.motion import find_motion
+from mpflow.registration.pair import Pair
 from mpflow.scans.types import Image
 
 WHOLE = (88, 104, 80)  # at 2 mm
@@ -184,9 +189,91 @@ def test_another_head_is_refused_unless_the_headers_are_trusted(head, scan, cont
     assert trusted.findings["same_head"] == "unconfirmed"
 
 
-def test_a_mirrored_aux_is_refused(head, scan):
+def nearly_symmetric(image):
+    """Its mirror image matches it well, though less well than it matches itself."""
+    return attrs.evolve(image, data=0.75 * image.data + 0.25 * image.data[::-1])
+
+
+@pytest.mark.parametrize(
+    "flip",
+    [
+        np.diag([-1.0, 1, 1, 1]),
+        np.diag([1.0, 1, -1, 1]),
+        rigid([4, -3, 7], [6, -5, 4]) @ np.diag([-1, 1, 1, 1]),
+    ],
+)
+def test_a_mirrored_aux_is_refused(head, scan, flip):
+    with pytest.raises(MpflowError, match=r"^aux\.nii: it does not match .* seems mirrored"):
+        align(moved(head["t1"], flip), scan)
+
+
+@pytest.mark.parametrize("box", [np.s_[:, :, :], np.s_[16:72, 24:80, 36:58]])
+def test_a_nearly_symmetric_head_is_told_from_its_mirror_image(head, box):
+    t1, t2 = (cut(nearly_symmetric(head[contrast]), box) for contrast in ("t1", "t2"))
+    scan = coarse(t2, (1, 1, 2))
+    assert find_motion(t1, scan).confirmed
+    with pytest.raises(MpflowError, match="seems mirrored"):
+        find_motion(attrs.evolve(t1, data=t1.data[::-1]), scan)
+
+
+def test_a_symmetric_head_is_not_called_mirrored(head):
+    t1, flair = (attrs.evolve(i, data=i.data + i.data[::-1]) for i in (head["t1"], head["flair"]))
+    assert not find_motion(t1, coarse(flair, (1, 1, 2), noise=200)).moved
+
+
+def shrunk(image, size):
+    return attrs.evolve(image, affine=np.diag([size, size, size, 1]) @ image.affine)
+
+
+@pytest.mark.parametrize("size", [0.55, 0.1])
+def test_a_small_head_is_registered_and_covered_as_an_adult_is(head, scan, size):
+    t1, tissue = head["t1"], head["t2"].data > 200
+    stripped = shrunk(attrs.evolve(t1, data=t1.data * head.brain), size)
+    motion, small = rigid([-12, 9, 8], size * np.array([9, 12, -10])), shrunk(scan, size)
+    aligned = align(moved(stripped, motion), small, grid_of(stripped))
+    assert error_mm(aligned, motion, small) < 0.15 * size
+    assert aligned.findings["same_head"] == "yes"
+    assert aligned.findings["shift_mm"] == pytest.approx(18 * size, rel=0.03)
+    assert aligned.coverage[tissue & ~head.brain].mean() < 0.05
+    assert aligned.coverage[head.brain].all()
     with pytest.raises(MpflowError, match="does not match"):
-        align(moved(head["t1"], np.diag([-1, 1, 1, 1])), scan)
+        align(shrunk(head_phantom(WHOLE, 2.0, seed=1)["t1"], size), small)
+
+
+def test_only_a_whole_head_or_fine_voxels_make_a_head_small(head, slab, block):
+    t1 = head["t1"]
+    top, corner = cut(t1, np.s_[:, :, 68:]), cut(t1, np.s_[:30, :40, 45:])
+    for part in t1, top, corner, slab["t1"], block["t1"], shrunk(block["t1"], 0.5):
+        assert relative_head_size(part) == 1
+    for part in t1, slab["t1"], block["t1"]:
+        assert relative_head_size(shrunk(part, 0.1)) == pytest.approx(0.1, rel=0.15)
+
+
+def stack(image, axes, tilt, motion):
+    """5 mm slices of a 100 mm cube. The header has the tilt, and not the head's motion."""
+    planned = (
+        tilt @ from_matvec(2.0 * np.eye(3), [-49] * 3)[:, [*axes, 3]] @ np.diag([1, 1, 0.5, 1])
+    )
+    mapping = np.linalg.solve(image.affine, motion @ planned)
+    data = ndimage.affine_transform(image.data, mapping, output_shape=(50, 50, 100), order=1)
+    return coarse(Image(data, planned), (1, 1, 5))
+
+
+@pytest.mark.parametrize(("first", "second"), [("t2", "t2"), ("t2", "flair"), ("flair", "t1")])
+def test_thick_stacks_in_different_planes_are_registered(head, first, second):
+    motion = rigid([1.2, -1, 1.2], [1, -1.4, 1])
+    coronal = stack(head[first], (0, 2, 1), np.eye(4), np.eye(4))
+    sagittal = stack(head[second], (1, 2, 0), rigid([5, 5, -4], [0, 1, 0]), motion)
+    gaps = apply_affine(
+        find_motion(sagittal, coronal).motion - np.linalg.inv(motion), 40 * np.eye(3)
+    )
+    assert np.linalg.norm(gaps, axis=1).max() < 0.5
+
+
+def test_a_thick_stack_of_another_head_is_refused(head):
+    stranger = stack(head_phantom(WHOLE, 2.0, seed=1)["t1"], (1, 2, 0), np.eye(4), np.eye(4))
+    with pytest.raises(MpflowError, match="another head"):
+        find_motion(stranger, stack(head["t2"], (0, 1, 2), np.eye(4), np.eye(4)))
 
 
 @pytest.mark.parametrize("register", [True, False])
@@ -197,3 +284,15 @@ def test_a_distant_or_empty_aux_is_refused(head, scan, register):
     empty = Image(np.zeros(WHOLE, np.float32), head["t1"].affine, "aux.nii")
     with pytest.raises(MpflowError, match=r"^aux\.nii: it holds no signal"):
         align(empty, scan, register=register)
+
+
+def test_the_pooled_match_sees_a_contrast_that_rises_and_falls_with_the_other(head):
+    t1 = stack(head["t1"], (1, 2, 0), np.eye(4), np.eye(4))
+    pair = Pair.of(t1, t1)
+    level = pair.moving_level
+    patches = choose_patches(pair.fixed_level, level, np.eye(4))
+    centred = patches.values - patches.values.mean((1, 2), keepdims=True)
+    folded = attrs.evolve(patches, values=centred**2)
+    assert match(folded, level, np.eye(4)) < 0.6
+    assert pooled_match(folded, level, np.eye(4)) > 0.95
+    assert pooled_match(folded, level, rigid([0, 0, 0], [7, 6, 8])) < 0.15
