@@ -4,12 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import attrs
-from pydicom import uid
 
 from mpflow.errors import MpflowError
-from mpflow.scans.formats.dicom_folders import list_files
+from mpflow.scans.formats.dicom_folders import folder_of, list_files
 from mpflow.scans.formats.dicom_frames import NO_IMAGE, Stray
-from mpflow.scans.formats.dicom_header import is_dicom, read_identity
+from mpflow.scans.formats.dicom_header import is_dicom
 from mpflow.scans.formats.dicom_kinds import MAGNITUDE, REAL
 from mpflow.scans.formats.dicom_nearby import completed
 from mpflow.scans.formats.dicom_volume import Volume, find_volumes, read_headers
@@ -25,14 +24,6 @@ _PREFERENCES: tuple[Callable[[Volume], bool], ...] = (
     lambda volume: len(volume.frames) > 1,
     lambda volume: volume.first.kind != REAL or all(f.kind != MAGNITUDE for f in volume.others),
 )
-
-
-def folder_of(path: Path) -> Path | None:
-    """The folder that a path stands for. A DICOMDIR is an index of the folder that it lies in."""
-    if path.is_dir():
-        return path
-    is_index = read_identity(path).storage_class == uid.MediaStorageDirectoryStorage
-    return path.parent if is_index else None
 
 
 def _choose(volumes: list[Volume], strays: list[Stray], name: str, in_one_file: bool) -> Volume:
@@ -63,8 +54,9 @@ def read_dicom(path: Path, name: str) -> Image:
         strays = [stray for stray in strays if stray.file == path]
     chosen = _choose(volumes, strays, name, not nested)
     chosen.check(name)  # Searching nearby is slower, and cannot mend these faults.
-    whole, notes = completed(chosen, folder or path.parent, nested)
-    if whole.others or len(volumes) > 1:
-        notes = (f"only {whole.summary} was read, of the images found with it", *notes)
+    [whole] = completed([chosen], folder or path.parent, nested)
     image = whole.read(name)
-    return attrs.evolve(image, notes=(*notes, *image.notes))
+    if whole.others or len(volumes) > 1:
+        note = f"{whole.summary} was read, and the other images were passed over"
+        return attrs.evolve(image, notes=(note, *image.notes))
+    return image

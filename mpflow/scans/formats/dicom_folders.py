@@ -5,7 +5,15 @@ from itertools import islice
 from pathlib import Path
 
 from mpflow.errors import MpflowError
+from mpflow.scans.formats.dicom_header import read_identity
 from mpflow.scans.limits import MAX_FILES
+
+
+def folder_of(path: Path) -> Path | None:
+    """The folder that a path stands for. A DICOMDIR is an index of the folder that it lies in."""
+    if path.is_dir():
+        return path
+    return path.parent if read_identity(path).is_index else None
 
 
 def entries_of(folder: Path) -> tuple[list[Path], list[Path]]:

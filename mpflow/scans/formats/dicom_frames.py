@@ -20,10 +20,13 @@ from mpflow.scans.formats.dicom_header import (
     terms,
 )
 from mpflow.scans.formats.dicom_kinds import (
+    echo_time,
+    flip_angle,
     image_type,
     inversion_time,
     is_inversion_recovery,
     kind_of,
+    repetition_time,
 )
 from mpflow.scans.limits import check_size
 
@@ -75,10 +78,8 @@ def _frame(file: Path, identity: Identity, tags: Tags, index: int) -> Frame | No
     if position is None or cosines is None or spacing is None:
         return None
     types, thickness = image_type(tags), tags.number("SliceThickness", "PixelMeasures")
-    echo = tags.number("EffectiveEchoTime", "MREcho") or tags.number("EchoTime")
-    timing, scaling = "MRTimingAndRelatedParameters", "PixelValueTransformation"
-    repetition = tags.number("RepetitionTime", timing)
-    settings = (echo, inversion_time(tags), tags.number("FlipAngle", timing), repetition)
+    echo, repetition, scaling = echo_time(tags), repetition_time(tags), "PixelValueTransformation"
+    settings = echo, inversion_time(tags), flip_angle(tags), repetition
     others = ("EchoNumbers", "SeriesNumber", "ProtocolName", "TriggerTime", "ImageComments")
     labels = (sorted(types), *map(tags.get, others), terms(tags.private(*_SIEMENS_COIL)))
     return Frame(

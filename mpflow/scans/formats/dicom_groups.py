@@ -38,6 +38,13 @@ def places(frames: Iterable[Frame]) -> set[tuple[float, ...]]:
     return set(map(place, frames))
 
 
+def series_of(frames: Frames) -> Hashable:
+    """What the volumes of one series share: its UID, or its number if each slice has a UID."""
+    first, uids = frames[0].identity, {frame.identity.series for frame in frames}
+    shared = first.series if len(uids) == 1 else None
+    return shared or (first.patient, first.study_time, first.number)
+
+
 def normal_of(frame: Frame) -> np.ndarray:
     normal = np.cross(*frame.steps)
     return normal / (np.linalg.norm(normal) or 1)
@@ -115,7 +122,7 @@ def _by_settings(frames: Frames) -> list[Frames]:
 
 def group_frames(frames: Frames) -> list[Frames]:
     """The frames of each volume, or of each time series, in the order of the series numbers."""
-    numbered = defaultdict(list)
+    numbered: dict[Hashable, Frames] = defaultdict(list)
     for series in group_by(frames, lambda frame: frame.identity.series or frame.identity.number):
         first = series[0].identity
         numbered[first.patient, first.study_time, first.number] += series

@@ -59,6 +59,11 @@ class Identity:
     series: int | None = None
     number: int = 0  # the series number that the scanner shows
 
+    @property
+    def is_index(self) -> bool:
+        """Whether the file is a DICOMDIR."""
+        return self.storage_class == uid.MediaStorageDirectoryStorage
+
     @classmethod
     def of(cls, header: Dataset) -> "Identity":
         meta = header.file_meta
@@ -114,6 +119,9 @@ class Tags:
         self.header = header
         self._groups = [own[index]] if own else []
         self._groups += header.get("SharedFunctionalGroupsSequence") or []
+        own_tags = (g[tag] for g in self._groups for tag in list(g.keys()) if tag.is_private)
+        inner = [item for element in own_tags if element.VR == "SQ" for item in element.value]
+        self._private_places = [*inner, header]
 
     def get(self, key: str, macro: str | None = None) -> Any:
         """None if the value is absent or empty."""
@@ -129,9 +137,7 @@ class Tags:
 
         In enhanced files, vendors put these inside private sequences of each frame.
         """
-        inner = [e.value for g in self._groups for e in g if e.is_private and e.VR == "SQ"]
-        places = [*(item for items in inner for item in items), self.header]
-        found = (_private(place, creator, tag) for place in places)
+        found = (_private(place, creator, tag) for place in self._private_places)
         return next((value for value in found if value not in (None, "", b"")), None)
 
 

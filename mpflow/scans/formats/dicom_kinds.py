@@ -1,4 +1,4 @@
-"""Whether a frame is a magnitude, a phase or another kind of image, as each vendor marks it."""
+"""A frame's timings, and whether it is a magnitude, a phase or another kind of image."""
 
 from mpflow.scans.formats.dicom_header import Tags, terms
 
@@ -20,7 +20,7 @@ _TERMS = {
     IMAGINARY: {"I", "IMAGINARY"},
     REAL: {"R", "REAL", "CR"},
 }
-# These private tags are the ones that dcm2niix reads.
+# The private tags of GE and Siemens are the ones that dcm2niix reads.
 _GE_KIND = "GEMS_PARM_01", 0x0043102F
 _GE_CODES = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
 _PHILIPS_KIND = "Philips MR Imaging DD 001", 0x20051011
@@ -50,6 +50,18 @@ def image_type(tags: Tags) -> frozenset[str]:
 
 def kind_of(types: frozenset[str]) -> str:
     return next((kind for kind, marks in _TERMS.items() if marks & types), MAGNITUDE)
+
+
+def echo_time(tags: Tags) -> float:
+    return tags.number("EffectiveEchoTime", "MREcho") or tags.number("EchoTime")
+
+
+def repetition_time(tags: Tags) -> float:
+    return tags.number("RepetitionTime", "MRTimingAndRelatedParameters")
+
+
+def flip_angle(tags: Tags) -> float:
+    return tags.number("FlipAngle", "MRTimingAndRelatedParameters")
 
 
 def inversion_time(tags: Tags) -> float:

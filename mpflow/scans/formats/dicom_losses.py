@@ -25,6 +25,12 @@ def _named_like_a_slice(file: Path, frames: Frames) -> bool:
     return not own.isdisjoint(names[max(index - 1, 0) : index + 2])
 
 
+def is_copy(stray: Stray, frames: Frames) -> bool:
+    """An anonymiser may give every file the same UID, which then does not mark a copy."""
+    instances = {frame.identity.instance for frame in frames} - {None}
+    return stray.identity.instance in instances and len(instances) == len({f.file for f in frames})
+
+
 def was_slice(stray: Stray, frames: Frames) -> bool:
     first, identity = frames[0], stray.identity
     if stray.cause == NO_IMAGE or identity.storage_class not in (
@@ -45,21 +51,14 @@ def was_slice(stray: Stray, frames: Frames) -> bool:
 
 def check_losses(frames: Frames, strays: list[Stray]) -> tuple[str, ...]:
     """Refuses a volume that lost a slice. Returns a note on the files of no known series."""
-    instances = {frame.identity.instance for frame in frames}
     unknown = []
     for stray in strays:
-        # An anonymiser may give every file the same UID, which then does not mark a copy.
-        is_copy = stray.identity.instance in instances - {None} and (
-            len(instances) == len({frame.file for frame in frames})
-        )
-        if is_copy or stray.cause == NO_IMAGE:
-            continue
-        if was_slice(stray, frames):
+        if was_slice(stray, frames) and not is_copy(stray, frames):
             raise MpflowError(
                 f"{stray.file}: {stray.cause}. It seems to be a slice of series "
                 f"{frames[0].identity.number}; replace it, or remove it to do without"
             )
-        if stray.identity.series is None:
+        if stray.identity.series is None and stray.cause != NO_IMAGE:
             unknown.append(stray.file.name)
     if not unknown:
         return ()

@@ -5,9 +5,11 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+import attrs
 import numpy as np
 
 from mpflow.scans.formats.dicom_folders import entries_of
+from mpflow.scans.formats.dicom_frames import Stray
 from mpflow.scans.formats.dicom_groups import Frames, alike, group_frames, normal_of, place, places
 from mpflow.scans.formats.dicom_header import DAMAGED, Identity, read_identity
 from mpflow.scans.formats.dicom_volume import Volume, read_headers
@@ -18,11 +20,20 @@ _SAMPLES = 4  # files that tell whether a folder holds anything of the study
 _OFF_GRID = 0.1  # of a step between slices; headers round positions
 
 
-class _Search:
-    """Looks around a folder for files of one series, and opens at most `MAX_FILES` paths."""
+def _same_study(own: Identity, other: Identity) -> bool:
+    same = other.series == own.series or (own.study and other.study == own.study)
+    return bool(same and other.series and other.patient == own.patient)
 
-    def __init__(self, own: Identity):
-        self.own = own
+
+def _same_series(own: Identity, other: Identity) -> bool:
+    return (other.series == own.series or other.number == own.number) and _same_study(own, other)
+
+
+class _Search:
+    """Looks around a folder for files of some series, and opens at most `MAX_FILES` paths."""
+
+    def __init__(self, wanted: list[Identity]):
+        self.wanted = wanted
         self.budget = MAX_FILES
         self.met_study = False
 
@@ -42,13 +53,10 @@ class _Search:
         return [], []
 
     def _of_study(self, other: Identity) -> bool:
-        own = self.own
-        same = other.series == own.series or (own.study and other.study == own.study)
-        return bool(same and other.series and other.patient == own.patient)
+        return any(_same_study(own, other) for own in self.wanted)
 
     def _of_series(self, other: Identity) -> bool:
-        same = other.series == self.own.series or other.number == self.own.number
-        return same and self._of_study(other)
+        return any(_same_series(own, other) for own in self.wanted)
 
     def _branch(self, top: Path, depth: int) -> list[Path]:
         """Files of the series in or below `top`, with the unreadable files beside them."""
@@ -99,16 +107,12 @@ def _on_one_grid(frames: Frames) -> bool:
     return bool(np.abs(astray).max() < _OFF_GRID * np.linalg.norm(step))
 
 
-def completed(volume: Volume, folder: Path, nested: bool) -> tuple[Volume, tuple[str, ...]]:
-    """The volume with its slices from nearby folders, and notes on that search.
-
-    `folder` has been read already, and so have its subfolders if `nested` is set.
-    """
-    search, own, strays = _Search(volume.first.identity), volume.frames, list(volume.strays)
+def _extended(volume: Volume, branches: list[tuple[Frames, list[Stray]]]) -> Volume:
+    first, own, strays = volume.first, volume.frames, list(volume.strays)
     parts, seen = [], set()
-    for files in search.branches(folder.resolve(), nested):
-        frames, broken = read_headers(files)
-        more = [frame for frame in frames if alike(frame, volume.first)]
+    for found, broken in branches:
+        frames = [frame for frame in found if _same_series(first.identity, frame.identity)]
+        more = [frame for frame in frames if alike(frame, first)]
         seen |= places(more)
         if more and not _is_another_version(own, more):
             parts.append(more)
@@ -118,12 +122,24 @@ def completed(volume: Volume, folder: Path, nested: bool) -> tuple[Volume, tuple
     if any(places(part) - places(own) for part in parts):
         if not _on_one_grid([*own, *chain(*parts)]):
             parts = [part for part in parts if _on_one_grid(own + part)]
-        own = next(g for g in group_frames([*own, *chain(*parts)]) if volume.first in g)
+        own = next(g for g in group_frames([*own, *chain(*parts)]) if first in g)
     notes = []
     if added := len(own) - len(volume.frames):
         notes.append(f"{added} of its {len(own)} slices were found in nearby folders")
     if seen - places(own):
         notes.append("a nearby folder holds another version of this series, with other slices")
-    if search.budget <= 0:
-        notes.append("there are too many nearby files to search them all for more of its slices")
-    return Volume(own, volume.others, strays), tuple(notes)
+    return Volume(own, volume.others, strays, tuple(notes))
+
+
+def completed(volumes: list[Volume], folder: Path, nested: bool) -> list[Volume]:
+    """The volumes with their slices from nearby folders.
+
+    `folder` has been read already, and so have its subfolders if `nested` is set.
+    """
+    search = _Search([volume.first.identity for volume in volumes])
+    branches = [read_headers(files) for files in search.branches(folder.resolve(), nested) if files]
+    extended = [_extended(volume, branches) for volume in volumes]
+    if search.budget > 0:
+        return extended
+    note = "there are too many nearby files to search them all for more of its slices"
+    return [attrs.evolve(volume, notes=(*volume.notes, note)) for volume in extended]

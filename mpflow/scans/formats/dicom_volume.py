@@ -1,14 +1,18 @@
 """The volumes in a set of DICOM files, and what may be wrong with each."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
 import numpy as np
+import pydicom
 
 from mpflow.errors import MpflowError
+from mpflow.scans.formats.dicom_contrast import contrast
 from mpflow.scans.formats.dicom_frames import Frame, Stray, read_frames
-from mpflow.scans.formats.dicom_groups import Frames, group_by, group_frames, normal_of
+from mpflow.scans.formats.dicom_groups import Frames, group_by, group_frames, normal_of, series_of
+from mpflow.scans.formats.dicom_header import Tags, discreetly
 from mpflow.scans.formats.dicom_kinds import IMAGINARY, MAGNITUDE, PHASE, REAL
 from mpflow.scans.formats.dicom_losses import check_losses
 from mpflow.scans.formats.dicom_pixels import read_pixels
@@ -27,6 +31,7 @@ class Volume:
     frames: Frames
     others: Frames  # the first frame of each other volume of its series
     strays: list[Stray]  # all that were found with it
+    notes: tuple[str, ...] = ()  # on how its slices were found
 
     @property
     def first(self) -> Frame:
@@ -79,6 +84,11 @@ class Volume:
         affine[:3, 3] = frames[0].position
         return frames, LPS_TO_RAS @ affine
 
+    def tags(self) -> Tags:
+        """The header of its first frame. Use it `discreetly`."""
+        header = pydicom.dcmread(self.first.file, stop_before_pixels=True, force=True)
+        return Tags(header, self.first.index)
+
     def check(self, name: str) -> tuple[str, ...]:
         """Refuses unfit values and damaged slices. Returns notes on other damaged files."""
         if self.unfit:
@@ -87,7 +97,7 @@ class Volume:
 
     def read(self, name: str) -> Image:
         """Axes run along columns, rows and slices, as in the stored pictures."""
-        notes = self.check(name)
+        notes = self.notes + self.check(name)
         frames, affine = self.layout(name)
         if not self.others and (stated := self.first.stated_count) > len(frames):
             notes += (f"its header counts {stated} images, but only {len(frames)} were found",)
@@ -96,8 +106,12 @@ class Volume:
             pixels = read_pixels(placed[0][1].file)
             for index, frame in placed:
                 voxels[..., index] = pixels[frame.index].T * frame.rescale[0] + frame.rescale[1]
-        thickness = None, None, frames[0].thickness
-        return attrs.evolve(as_image(voxels, affine, name), thickness=thickness, notes=notes)
+        image, thickness = as_image(voxels, affine, name), (None, None, frames[0].thickness)
+        image = attrs.evolve(image, thickness=thickness, notes=notes)
+        # A fault in a field that only tells the contrast is no reason to refuse the image.
+        with suppress(MpflowError), discreetly(self.first.file):
+            image = attrs.evolve(image, contrast=contrast(self.tags()))
+        return image
 
 
 def read_headers(files: Iterable[Path]) -> tuple[Frames, list[Stray]]:
@@ -107,12 +121,8 @@ def read_headers(files: Iterable[Path]) -> tuple[Frames, list[Stray]]:
 
 
 def find_volumes(frames: Frames, strays: list[Stray]) -> list[Volume]:
-    def series(group: Frames) -> tuple[int | None, ...]:
-        identity = group[0].identity
-        return identity.patient, identity.study_time, identity.number
-
     return [
         Volume(group, [other[0] for other in groups if other is not group], strays)
-        for groups in group_by(group_frames(frames), series)
+        for groups in group_by(group_frames(frames), series_of)
         for group in groups
     ]
