@@ -1,95 +1,77 @@
-"""The noise of raw k-space, from the samples that hold the least signal."""
+"""The noise of raw k-space, as it lies over the head."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from mpflow.numerics.fourier import ifft
+from mpflow.numerics.fourier import fft, ifft
+from mpflow_operators.empty_places import Slices, empty_places
+from mpflow_operators.quiet_samples import (
+    SAMPLES_PER_COIL,
+    beyond_the_edge,
+    quietest_covariance,
+    sample_covariance,
+)
 
 _MOST_SLICES = 16
-_OUTLIER = 16  # times the median power; noise alone passes it once in 65,000 samples at most
 _OTHER_GAIN = 2  # quiet samples with more than this times a noise scan's power overrule it
-_SAMPLES_PER_COIL = 8  # a noise scan with fewer tells less than the data does
+_FILTERED = 1.3  # two readings of unfiltered noise differ in power by less, apart from chance
+_CHANCE = 6  # over the root of a sample count: about three standard errors, as samples overlap
+_PASSBAND = 0.6  # of the readout's field of view; a Siemens receiver's filter is flat this far
 
 
-def _squared_radius(mask: Tensor) -> Tensor:
-    rows, cols = ((torch.arange(n, device=mask.device) - n // 2) / n for n in mask.shape)
-    return rows[:, None] ** 2 + cols**2
+def _power_ratio(covariance: Tensor, reference: Tensor) -> float:
+    """How many times stronger its noise is. Any signal in it lies in a few directions only."""
+    ratios = torch.linalg.eigvals(torch.linalg.pinv(reference, hermitian=True) @ covariance).real
+    return float(ratios.median())
 
 
-def outermost(mask: Tensor, share: float) -> Tensor:
-    """This share of a (rows, cols) mask's samples, the farthest from the centre."""
-    radius = _squared_radius(mask)
-    radii = radius[mask]
-    return mask & (radius >= radii.kthvalue(max(round(len(radii) * (1 - share)), 1)).values)
+def _some_slices(k: Tensor, mask: Tensor) -> Slices:
+    filled = [index for index, samples in enumerate(k) if samples[:, mask[index]].any()]
+    return [(k[i], mask[i]) for i in filled[:: math.ceil(len(filled) / _MOST_SLICES)]]
 
 
-def robust_level(samples: Tensor) -> float:
-    """The standard deviation of each real component, from the median of a Rayleigh variable."""
-    return float(samples.abs().median()) / math.sqrt(2 * math.log(2))
+def _passband(k: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The k-space of the middle of the field of view along the rows' axis, and its mask."""
+    size, kept = len(mask), round(_PASSBAND * len(mask))
+    middle = ifft(k, (1,)).narrow(1, size // 2 - kept // 2, kept)
+    return fft(middle, (1,)), mask[torch.arange(kept, device=mask.device) * size // kept]
 
 
-def _beside_the_head(k: Tensor, mask: Tensor) -> Tensor:
-    """The outer lines' samples, at the places along the readout where the inner lines are dark.
+def _over_the_head(slices: Slices, power: float) -> Tensor | None:
+    """As `_unfiltered`, where the readout runs along the rows' axis."""
+    if (empty := empty_places(slices)) is None:
+        return None
+    near, far = sample_covariance(empty.near), sample_covariance(empty.far)
+    least = _FILTERED + _CHANCE / empty.near.numel() ** 0.5
+    (inner, outer), fall = empty.distances, float(near.trace().real / far.trace().real)
+    if not (_PASSBAND < inner < outer and fall > least):
+        return near if near.trace().real > least * power else None
+    # All the empty places lie on the filter's slope, so follow it up to the passband. The head's
+    # own outermost samples bound the result from above, unless a window has quietened them.
+    gain = (1 + (1 - fall**-0.5) * (inner - _PASSBAND) / (outer - inner)) ** 2
+    bound = _power_ratio(beyond_the_edge([_passband(*one) for one in slices]), near)
+    return near * (gain if bound < 1 / _FILTERED else min(gain, bound))
 
-    Whole readouts are not aliased, so those places hold noise alone. The inner lines choose the
-    places, so that the choice cannot bias the outer lines' level.
+
+def _unfiltered(slices: Slices, quietest: Tensor) -> Tensor | None:
+    """The noise over the head and in the middle of k-space, or None unless a filter is seen.
+
+    A receiver's filter quietens the ends of the readout's field of view, and a window the edge of
+    k-space, which is where the quietest samples lie.
     """
-    if mask.any(1).sum() < mask.any(0).sum():
-        k, mask = k.mT, mask.T
-    rows, lines = mask.any(1), mask.any(0)
-    if not mask[rows][:, lines].all() or lines.sum() < 4:
-        return k[:, 0, :0]
-    outer = outermost(lines[None], 0.6)[0][lines]
-    readouts = k[:, rows][..., lines]
-    # Without a taper, the head would ring into the dark places.
-    taper = torch.hamming_window(readouts.shape[1], periodic=False, device=k.device).sqrt()
-    hybrid = ifft(readouts * (taper / taper.square().mean().sqrt())[:, None], (1,))
-    brightness = hybrid[..., ~outer].abs().sum((0, 2))
-    return hybrid[:, brightness <= 1.25 * brightness.quantile(0.05)][..., outer].flatten(1)
+    power = float(quietest.trace().real)
+    turned = [(samples.mT, sampled.T) for samples, sampled in slices]
+    found = [c for way in (slices, turned) if (c := _over_the_head(way, power)) is not None]
+    return max(found, key=lambda covariance: float(covariance.trace().real), default=None)
 
 
-def _covariance(samples: Tensor) -> Tensor:
-    """Of each real component of (coils, samples), without the spikes."""
-    samples = samples.to(torch.complex128)
-    power = samples.abs().square().sum(0)
-    samples = samples[:, power <= _OUTLIER * power.median()]
-    covariance = samples @ samples.mH / (2 * samples.shape[1])
-    # Shrunk by as much as chance alone would spread it (after Ledoit and Wolf 2004).
-    white = covariance.diagonal().mean() * torch.eye(len(samples), device=samples.device)
-    chance = white.norm() ** 2 * len(samples) / samples.shape[1]
-    share = (chance / (covariance - white).norm() ** 2).nan_to_num(1).clamp(max=1)
-    return covariance + share * (white - covariance)
-
-
-def _off_the_axes(mask: Tensor) -> Tensor:
-    """Tissue that the field of view cuts off puts ridges along the axes of k-space."""
-    rows, cols = ((torch.arange(n, device=mask.device) - n // 2).abs() > n / 16 for n in mask.shape)
-    rest = mask & rows[:, None] & cols
-    return rest if rest.any() else mask
-
-
-def _beyond_the_edge(slices: list[tuple[Tensor, Tensor]]) -> Tensor:
-    """The covariance of the outermost samples, less the signal that is left in them.
-
-    The spectrum of edges falls as r⁻³ (Porod's law). Assuming r⁻⁴ takes off less, which is safer.
-    """
-    rings, tails = [], []
-    slices = [(k, _off_the_axes(mask)) for k, mask in slices]
-    outer = [(k, outermost(mask, 0.15)) for k, mask in slices]
-    inner = [(k, outermost(mask, 0.45) & ~outermost(mask, 0.15)) for k, mask in slices]
-    for chosen in (outer, inner):
-        rings.append(torch.cat([k[:, ring] for k, ring in chosen], 1))
-        tails.append(torch.cat([_squared_radius(ring)[ring] ** -2 for _, ring in chosen]).mean())
-    edge = _covariance(rings[0])
-    if rings[1].shape[1] < _SAMPLES_PER_COIL * len(edge) or not tails[1] > 1.5 * tails[0]:
-        return edge
-    signal = (_covariance(rings[1]) - edge) * tails[0] / (tails[1] - tails[0])
-    variances, axes = torch.linalg.eigh(edge)
-    left = (axes.mH @ signal @ axes).diagonal().real.clamp(0 * variances, 0.85 * variances)
-    least = variances[0] * (len(edge) > 1)  # the quietest mix of several coils has little signal
-    return (axes * (variances - left).clamp(min=least)) @ axes.mH
+def level_before_filter(k: Tensor, mask: Tensor) -> float | None:
+    """The noise of one coil's (slices, rows, cols), or None unless a filter is seen."""
+    slices = _some_slices(k[:, None], mask)
+    covariance = _unfiltered(slices, quietest_covariance(slices))
+    return None if covariance is None else float(covariance.real.sqrt())
 
 
 def noise_covariance(k: Tensor, mask: Tensor, noise_scan: Tensor | None) -> Tensor:
@@ -97,16 +79,15 @@ def noise_covariance(k: Tensor, mask: Tensor, noise_scan: Tensor | None) -> Tens
 
     A noise scan gives the coils' correlation, and the level too unless the data contradicts it.
     """
-    filled = [index for index, samples in enumerate(k) if samples[:, mask[index]].any()]
-    chosen = [(k[i], mask[i]) for i in filled[:: math.ceil(len(filled) / _MOST_SLICES)]]
-    beside = torch.cat([_beside_the_head(samples, m) for samples, m in chosen], 1)
-    estimates = [_beyond_the_edge(chosen), *([_covariance(beside)] if beside.numel() else [])]
-    # The first is an extrapolation, so it must win clearly.
-    estimate = estimates[0 if 1.2 * estimates[0].trace().real < estimates[-1].trace().real else -1]
-    if noise_scan is None or noise_scan.shape[1] < _SAMPLES_PER_COIL * len(noise_scan):
+    chosen = _some_slices(k, mask)
+    estimate = quietest_covariance(chosen)
+    unfiltered = _unfiltered(chosen, estimate)
+    estimate = estimate if unfiltered is None else unfiltered
+    if noise_scan is None or noise_scan.shape[1] < SAMPLES_PER_COIL * len(noise_scan):
         return estimate
-    scanned = _covariance(noise_scan)
-    ratios = torch.linalg.eigvals(torch.linalg.pinv(scanned, hermitian=True) @ estimate).real
-    # The quiet samples bound the noise from above; their signal lies in a few directions only.
-    ratio = float(ratios.median())
-    return scanned if 1 <= ratio <= _OTHER_GAIN else scanned * ratio if ratio > 0 else estimate
+    scanned = sample_covariance(noise_scan)
+    ratio = _power_ratio(estimate, scanned)
+    # The quiet samples bound the noise from above, but a filter quietens the noise scan too.
+    if unfiltered is None and 1 <= ratio <= _OTHER_GAIN:
+        return scanned
+    return scanned * ratio if ratio > 0 else estimate

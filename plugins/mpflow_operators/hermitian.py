@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from mpflow_operators.coil_noise import outermost, robust_level
+from mpflow_operators.coil_noise import level_before_filter
+from mpflow_operators.quiet_samples import outermost, robust_level
 from mpflow_operators.single_coil import mirrored
 
 _EXCESS = 1.5  # the centre's asymmetry over the noise; chance stays well below this
@@ -46,5 +47,5 @@ def real_image_phase(k: Tensor, mask: Tensor) -> tuple[Tensor, float] | None:
         signal = max(signal, _rms(here[strong]))
     if not weak:
         return None
-    noise = robust_level(torch.cat(weak))
+    noise = level_before_filter(k, mask) or robust_level(torch.cat(weak))
     return (phases, noise) if max(errors) <= max(noise, _ROUNDING * signal) else None
