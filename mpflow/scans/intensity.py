@@ -4,6 +4,8 @@ import numpy as np
 
 _SAMPLES = 400_000
 _EXTREME = 4  # times the tissue's 95th percentile
+_RINGING = 0.25  # of the range; truncated k-space undershoots by less, even at a corner
+_RARE = 5e-4  # a smaller share of the voxels may be faulty ones
 
 
 def sample_of(volume: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
@@ -11,6 +13,13 @@ def sample_of(volume: np.ndarray, count: int = _SAMPLES) -> np.ndarray:
     flat = volume.ravel("K")
     # An odd stride does not fall into step with the usual, even row lengths.
     return flat[:: flat.size // count | 1]
+
+
+def spread_over(count: int, most: int) -> np.ndarray:
+    """Some of `count` places. Steps of the golden ratio fall into step with no row length."""
+    if count <= most:
+        return np.arange(count)
+    return (np.arange(most) * (5**0.5 - 1) / 2 % 1 * count).astype(int)
 
 
 def intensity_scale(volume: np.ndarray) -> float:
@@ -28,8 +37,19 @@ def intensity_scale(volume: np.ndarray) -> float:
     return float(bright)
 
 
+def negative_tissue_level(volume: np.ndarray, noise: float) -> float:
+    """The level of tissue far below zero, as fluid is in real inversion recovery, or else 0."""
+    values = sample_of(volume)
+    bright = max(np.quantile(values, 0.99), 0)
+    deep = values[(values < -5 * noise - _RINGING * bright) & (values > -_EXTREME * bright)]
+    return float(np.quantile(deep, 0.25)) if deep.size > _RARE * values.size else 0.0
+
+
 def background_level(volume: np.ndarray, noise: float) -> float:
-    """The offset that a scan was saved with, as by z-scoring. 0 where its background is dark."""
+    """The offset that a scan was saved with, as by z-scoring. 0 where its background is dark.
+
+    Where much tissue is negative, this is the level of that tissue.
+    """
     values = sample_of(volume, _SAMPLES // 4)
     dark, bright = np.quantile(values, [0.01, 0.99])
     span = bright - dark

@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from mpflow.scans.intensity import background_level, intensity_scale
+from mpflow.scans.intensity import background_level, intensity_scale, negative_tissue_level
 from mpflow.scans.noise import image_noise
 from mpflow.scans.types import Image
 
@@ -32,7 +32,8 @@ class Levels:
 
 def image_levels(image: Image) -> Levels:
     data, noise = image.data, image_noise(image.data, image.spacing)
-    if offset := background_level(data, noise):
+    # Priors know only positive tissue, so a signed scan is lifted as if it had an offset.
+    if offset := background_level(data, noise) or negative_tissue_level(data, noise):
         data = data - np.float32(offset)
         noise = image_noise(data * (image.data != 0), image.spacing)  # what was masked stays so
     scale = intensity_scale(data)

@@ -4,14 +4,15 @@ Blocks are chosen by some of their DCT coefficients and measured by others, so t
 flattest does not bias the result (Ponomarenko et al. 2007).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import attrs
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mpflow.scans.intensity import intensity_scale, sample_of
+from mpflow.scans.intensity import intensity_scale, sample_of, spread_over
+from mpflow.scans.zero_filling import acquired_shares
 
 _TINY = 1e-60  # keeps a constant block's logarithms and ratios finite
 _BLOCKS = 3000  # at most this many are looked at
@@ -22,6 +23,7 @@ _WHITE = 1.35  # a slope below this is noise alone
 _ANATOMY = 4.0  # the slope of a brain with no noise
 _CLIFF = 0.6  # an axis whose last frequency has less of its first's energy may be interpolated
 _INTERPOLATED_MM = 0.95  # scanners seldom acquire voxels as small as they save below this size
+_FULL_BAND = 0.9  # noise that fills this share of the band is near enough to white
 # A Rice distribution's mean over σ, and its variance over σ², at signals of 0 to 10 σ.
 _RICE_MEANS = (1.253, 1.549, 2.272, 3.173, 5.101, 10.05)
 _RICE_VARIANCES = (0.429, 0.602, 0.836, 0.935, 0.979, 0.995)
@@ -29,15 +31,9 @@ _RICE_VARIANCES = (0.429, 0.602, 0.836, 0.935, 0.979, 0.995)
 
 def dct_matrix(size: int) -> np.ndarray:
     """The orthonormal DCT-II, a frequency to a row."""
-    waves = np.cos(np.pi * np.outer(np.arange(size), np.arange(size) + 0.5) / size)
-    return waves / np.linalg.norm(waves, axis=1, keepdims=True)
+    from scipy.fft import dct
 
-
-def spread_over(count: int, most: int) -> np.ndarray:
-    """Some of `count` places. Steps of the golden ratio fall into step with no row length."""
-    if count <= most:
-        return np.arange(count)
-    return (np.arange(most) * (5**0.5 - 1) / 2 % 1 * count).astype(int)
+    return dct(np.eye(size), norm="ortho", axis=0)
 
 
 def _blocks(volume: np.ndarray, brighter_than: float) -> np.ndarray:
@@ -78,12 +74,20 @@ def _is_air(values: np.ndarray) -> bool:
     )
 
 
-def _floor(blocks: np.ndarray, magnitude: bool) -> _Floor:
+def _noise_gains(size: int, band: float) -> np.ndarray:
+    """The standard deviation of each DCT coefficient of unit noise that fills this many times the
+    band that the voxels can hold."""
+    lags, dct = np.subtract.outer(np.arange(size), np.arange(size)), dct_matrix(size)
+    return np.diag(dct @ np.sinc(band * lags) @ dct.T) ** 0.5
+
+
+def _floor(blocks: np.ndarray, magnitude: bool, bands: Iterable[float] = (1, 1, 1)) -> _Floor:
     shape = blocks.shape[1:]
     if not blocks.size or blocks[0].size < 8:
         return _Floor()
     values = blocks.reshape(len(blocks), -1).astype(float)
     sizes = np.abs(values @ reduce(np.kron, map(dct_matrix, shape)).T)
+    sizes /= reduce(np.kron, map(_noise_gains, shape, bands))
     # Ranking frequencies by a sum over the axes leaves chance little to choose from.
     typical = np.log(sizes[:: len(sizes) // 256 | 1] + _TINY).mean(0).reshape(shape)
     ranks = sum(typical.mean(others, keepdims=True) for others in ((1, 2), (0, 2), (0, 1)))
@@ -110,8 +114,8 @@ def _floor(blocks: np.ndarray, magnitude: bool) -> _Floor:
 def _whitened_floor(
     volume: np.ndarray, spacing: np.ndarray, brighter_than: float, magnitude: bool
 ) -> _Floor:
-    """Zero-filled k-space leaves the finest detail empty. Every n-th voxel has the same noise,
-    and has it white."""
+    """Interpolation leaves the finest detail empty. Every n-th voxel has the same noise, and has
+    it white. Trying each n finds this where the background is noisy, whatever the interpolation."""
     floor = _floor(_blocks(volume, brighter_than), magnitude)
     axes = np.array(floor.cliffs) & (np.array(volume.shape) >= 32)
     if floor.slope < _WHITE or not axes.any():
@@ -134,12 +138,23 @@ def image_noise(volume: np.ndarray, spacing: Sequence[float] | np.ndarray = (1, 
     if not volume.size:
         return 0.0
     sizes, magnitude = np.asarray(spacing), (volume < 0).mean() < 1e-3
-    anywhere = _whitened_floor(volume, sizes, -np.inf, magnitude)
+    shares = acquired_shares(volume, sizes)
+
+    def floor(brighter_than: float) -> _Floor:
+        found = _whitened_floor(volume, sizes, brighter_than, magnitude)
+        if (shares == 1).all():
+            return found
+        # Where zero filling is seen, n is known. Correlation that is left only lowers a reading.
+        steps = np.ceil(_FULL_BAND / shares).astype(int)
+        blocks = _blocks(volume[:: steps[0], :: steps[1], :: steps[2]], brighter_than)
+        return max(found, _floor(blocks, magnitude, shares * steps), key=lambda f: f.level)
+
+    anywhere = floor(-np.inf)
     tissue = _TISSUE * intensity_scale(sample_of(volume, 10_000))
     if anywhere.brightness > tissue or anywhere.level > tissue / 4 or volume.size < _BLOCKS:
         return anywhere.level
     # Some scanners and most resampling tools leave a background quieter than the head.
-    inside = _whitened_floor(volume, sizes, tissue, magnitude)
+    inside = floor(tissue)
     return (
         inside.level
         if inside.slope < _WHITE and inside.level > 2 * anywhere.level

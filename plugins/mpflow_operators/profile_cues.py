@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mpflow.scans.noise import dct_matrix, spread_over
+from mpflow.scans.intensity import spread_over
+from mpflow.scans.noise import dct_matrix
 from mpflow_operators.profiles import along, profile_matrix
 
 WINDOW = 8  # voxels along the axis

@@ -43,14 +43,10 @@ def along(matrix: np.ndarray, volume: np.ndarray, axis: int) -> np.ndarray:
 
 def spline_matrix(fine: int, coarse: int) -> np.ndarray:
     """Cubic spline interpolation from the coarse axis to the fine one, mirrored at the ends."""
+    from scipy.ndimage import zoom
 
-    # Each sample's B-spline, summed over the mirror images that reach into the field of view.
-    def basis(positions: np.ndarray) -> np.ndarray:
-        knots = np.arange(-2, coarse + 2)
-        distance = np.abs(positions[:, None] - knots)
-        values = (2 - distance).clip(0) ** 3 - 4 * (1 - distance).clip(0) ** 3
-        return values @ np.eye(coarse)[np.pad(np.arange(coarse), 2, "symmetric")]
-
-    positions = (np.arange(fine) + 0.5) * coarse / fine - 0.5
-    matrix = np.linalg.solve(basis(np.arange(coarse)).T, basis(positions).T).T
+    # SciPy's "reflect" is inexact on short axes, so each impulse is joined to its mirror image.
+    impulses = np.hstack([np.eye(coarse), np.eye(coarse)[::-1]])
+    zoomed = [zoom(line, fine / coarse, mode="grid-wrap", grid_mode=True) for line in impulses]
+    matrix = np.stack(zoomed, 1)[:fine]
     return np.where(np.abs(matrix) < 1e-9, 0, matrix)

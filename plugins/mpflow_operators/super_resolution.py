@@ -1,5 +1,6 @@
 """Thick slices and coarse pixels."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +12,11 @@ from attrs.validators import and_, deep_iterable, ge, gt, le, optional
 from mpflow.errors import MpflowError
 from mpflow.protocols import Measured
 from mpflow.scans.geometry import regrid
-from mpflow.scans.levels import image_levels
+from mpflow.scans.levels import Levels, image_levels
 from mpflow.scans.limits import check_size
 from mpflow.scans.types import Image, Scan, Shape
-from mpflow_operators.profile_choice import WEIGHTS, choose_profiles, describe
+from mpflow_operators.acquired_grid import undo_zero_filling
+from mpflow_operators.profile_choice import WEIGHTS, Blend, choose_profiles, describe
 from mpflow_operators.profiles import Profile, profile_matrix
 from mpflow_operators.separable import Separable
 
@@ -60,10 +62,7 @@ class SuperResolution:
         several = np.array(scan.data.shape) > 1  # a lone slice has no neighbours to refine it by
         sizes = " × ".join(f"{size:.3g}" for size in scan.spacing)
         header = f"its header gives voxels of {sizes} mm"
-        remedy = (
-            "If that is wrong, correct it or pass --set operator=super-resolution "
-            "--set operator.factors=[1,1,5]"
-        )
+        remedy = "If that is wrong, correct it or pass --set operator.factors=[1,1,5]"
         if self.factors is None and not (scan.spacing[several] <= _COARSEST * self.voxel).all():
             raise MpflowError(f"{scan.source}: {header}, too coarse to refine. {remedy}")
         coarse = scan.spacing > _COARSE * self.voxel
@@ -89,42 +88,65 @@ class SuperResolution:
         if self.width is None and not _WIDTHS[0] <= width <= _WIDTHS[1]:
             raise MpflowError(
                 f"{scan.source}: its header or sidecar gives slices {width * spacing:.3g} mm thick "
-                f"and {spacing:.3g} mm apart. Correct it, or pass "
-                "--set operator=super-resolution --set operator.width=1"
+                f"and {spacing:.3g} mm apart. Correct it, or pass --set operator.width=1"
             )
         return self.width or width
+
+    def _profiles(
+        self,
+        levels: Levels,
+        spacing: np.ndarray,
+        widths: dict[int, float],
+        zero_filled: Container[int],
+    ) -> dict[int, Blend]:
+        if self.profile != "auto":
+            return {axis: {self.profile: 1.0} for axis in widths}
+        unknown = {axis: width for axis, width in widths.items() if axis not in zero_filled}
+        # Only an axis that was encoded in k-space can be zero-filled.
+        chosen = choose_profiles(levels, spacing, unknown)
+        return {axis: chosen.get(axis, {"sinc": 1.0}) for axis in widths}
 
     def explain(self, scan: Scan, device: torch.device) -> Measured:
         if not isinstance(scan, Image):
             raise MpflowError(f"{scan.source}: super-resolution takes an image, not k-space")
-        shape, coarse = self._fine_shape(scan), scan.data.shape
-        widths = {a: self._width(scan, a) for a in range(3) if shape[a] != coarse[a]}
+        shape, saved = self._fine_shape(scan), scan.data.shape
+        widths = {a: self._width(scan, a) for a in range(3) if shape[a] != saved[a]}
         levels = image_levels(scan)
         if not levels.scale > 0:
             raise MpflowError(f"{scan.source}: it holds no signal")
-        if self.profile == "auto":
-            # Factors are given where the header cannot be trusted.
-            profiles = choose_profiles(levels, np.array(self.factors or scan.spacing), widths)
-        else:
-            profiles = {axis: {self.profile: 1.0} for axis in widths}
+        # Factors are given where the header cannot be trusted.
+        sizes = np.array(self.factors or scan.spacing)
+        data, truncations = undo_zero_filling(levels.data, sizes, widths)
+        filling = np.divide(saved, data.shape)
+        for axis in truncations:  # a header may give the thickness of the saved slices
+            widths[axis] = max(widths[axis] / filling[axis], 0 if self.width else 1)
+        acquired = attrs.evolve(levels, data=data)
+        profiles = self._profiles(acquired, sizes * filling, widths, truncations)
+
+        def matrix(axis: int, profile: Profile) -> np.ndarray:
+            if profile == "sinc" and axis in truncations:
+                return truncations[axis](shape[axis], data.shape[axis])
+            return profile_matrix(shape[axis], data.shape[axis], profile, widths[axis])
+
         matrices = {
-            a: np.sum(
-                [s * profile_matrix(shape[a], coarse[a], p, widths[a]) for p, s in blend.items()], 0
-            )
-            for a, blend in profiles.items()
+            axis: np.sum([share * matrix(axis, name) for name, share in blend.items()], 0)
+            for axis, blend in profiles.items()
+        }
+        spacing = scan.spacing * filling
+        findings = {
+            "factors": [round(n / m, 3) for n, m in zip(shape, saved, strict=True)],
+            "profiles": [describe(blend) for blend in profiles.values()],
+            "thickness_mm": [round(float(w * spacing[a]), 3) for a, w in widths.items()],
+            **({"zero_filled_by": filling.round(2).tolist()} if truncations else {}),
+            **levels.findings,
         }
         return Measured(
             Separable.of(matrices, device),
-            torch.from_numpy(levels.data).to(device),
+            torch.from_numpy(data).to(device),
             levels.noise,
             levels.scale,
             shape,
-            regrid(scan.affine, coarse, shape),
-            {
-                "factors": [round(n / m, 3) for n, m in zip(shape, coarse, strict=True)],
-                "profiles": [describe(blend) for blend in profiles.values()],
-                "thickness_mm": [round(float(w * scan.spacing[a]), 3) for a, w in widths.items()],
-                **levels.findings,
-            },
+            regrid(scan.affine, saved, shape),
+            findings,
             offset=levels.offset,
         )

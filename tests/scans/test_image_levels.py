@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
+import mpflow
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.levels import image_levels
 from mpflow.scans.types import Image
@@ -57,3 +59,17 @@ def test_dark_tissue_and_rayleigh_air_are_no_offset(slab, block, contrast, level
         scan = noisy(head[contrast].data, level)
         assert levels_of(scan).offset == 0
         assert levels_of(np.abs(scan)).offset == 0
+
+
+@pytest.mark.parametrize("side", [10, 60])
+def test_negative_tissue_keeps_its_sign_and_beats_cubic_interpolation(slab, side):
+    """Fluid in real inversion recovery, whether there is little of it or much."""
+    truth = slab["t1"].data[..., :1].copy()
+    truth[54 : 54 + side, 70 : 70 + side] = -700
+    scan = noisy(truth.reshape(84, 2, 100, 2, 1).mean((1, 3)), 10).astype(np.float32)
+    result = mpflow.reconstruct(Image(scan, np.diag([2.0, 2, 1, 1])), contrast="t1")
+    cubic = ndimage.zoom(scan, (2, 2, 1), mode="reflect", grid_mode=True)
+    assert result.inferred["noise"] == pytest.approx(10, rel=0.2)
+    assert np.median(result.data[truth < 0]) == pytest.approx(-700, abs=20)
+    assert np.median(result.data[truth == 0]) == pytest.approx(0, abs=3)
+    assert np.std(result.data - truth) < np.std(cubic - truth)

@@ -95,5 +95,7 @@ def test_the_rice_table_is_scipys():
     np.testing.assert_allclose(module._RICE_VARIANCES, variances, atol=2e-3)
 
 
-def test_the_dct_is_scipys():
-    np.testing.assert_allclose(dct_matrix(8), fft.dct(np.eye(8), norm="ortho", axis=0), atol=1e-12)
+def test_the_dct_holds_a_cosine_in_each_row():
+    waves = np.cos(np.pi * np.outer(np.arange(8), np.arange(8) + 0.5) / 8)
+    expected = waves / np.linalg.norm(waves, axis=1, keepdims=True)
+    np.testing.assert_allclose(dct_matrix(8), expected, atol=1e-12)
