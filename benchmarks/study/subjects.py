@@ -92,7 +92,7 @@ def load_subject(files: Files) -> Subject:
         raise MpflowError(f"{stored.source}: it holds no signal")
     upright = read_image(nib.as_closest_canonical(nifti(stored.data, stored.affine)))
     truth = attrs.evolve(upright, source=stored.source)
-    grid = Grid(truth, positioned=True)
+    grid = Grid(truth)
     others = [Image(grid.read(path).numpy(), truth.affine, str(path)) for path in files.scans[1:]]
     return Subject(
         files.subject, [truth, *others], grid.read_labels(files.labels).numpy() > 0, peak

@@ -1,5 +1,6 @@
 """Turning a volume into slices and back."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import attrs
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from mpflow.numerics import operators
 from mpflow.numerics.cg import inner
+from mpflow.numerics.windows import Box
 from mpflow.protocols import ForwardOperator, SliceWise
 
 
@@ -25,9 +27,17 @@ class Plane:
         upright = slices.flip(self.mirrored) if self.mirrored else slices
         return upright.movedim((0, 1, 2), self.order)
 
-    def add(self, volume: Tensor, span: slice, slices: Tensor) -> None:
+    def volume_box(self, box: Box, shape: Sequence[int]) -> tuple[slice, ...]:
+        """Where a box of the slices lies in a volume of this shape."""
+        spans = list(box)
+        for at in self.mirrored:
+            size = shape[self.order[at]]
+            spans[at] = slice(size - box[at].stop, size - box[at].start)
+        return tuple(spans[self.order.index(axis)] for axis in range(3))
+
+    def add(self, volume: Tensor, box: Box, slices: Tensor) -> None:
         """Add slices to their place in a volume."""
-        volume.narrow(self.order[0], span.start, len(slices)).add_(self.volume(slices))
+        volume[self.volume_box(box, volume.shape)].add_(self.volume(slices))
 
 
 def choose_planes(operator: ForwardOperator, shape: tuple[int, ...]) -> list[Plane]:

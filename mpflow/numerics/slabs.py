@@ -11,6 +11,7 @@ from mpflow.numerics.operators import NOISE_FLOOR, gain, linear_estimate, seen_t
 from mpflow.numerics.phase import without_phase
 from mpflow.numerics.planes import Plane, SliceOperator
 from mpflow.numerics.problem import Problem
+from mpflow.numerics.windows import Window, windows
 from mpflow.protocols import NEIGHBOURS, Context
 
 
@@ -18,7 +19,7 @@ from mpflow.protocols import NEIGHBOURS, Context
 class Slab:
     """Slices that the operator measures apart from all others."""
 
-    span: slice
+    window: Window  # among all the slices of the plane
     operator: SliceOperator
     measurement: Tensor
     interpolated: Tensor
@@ -42,7 +43,27 @@ def _slab(problem: Problem, plane: Plane, span: slice, noise: float, rich: bool)
         layers[1] = plane.slices(problem.aux)[span]
         layers[2] = seen_through(view, layers[1], y, noise, strength) if rich else layers[1]
         layers[3] = 1 if problem.coverage is None else plane.slices(problem.coverage)[span]
-    return Slab(span, view, y, interpolated, first, strength, layers)
+    place = span, slice(0, first.shape[1]), slice(0, first.shape[2])
+    return Slab(Window(place, place), view, y, interpolated, first, strength, layers)
+
+
+def _windows(slab: Slab) -> Iterator[Slab]:
+    """Large slices as problems of their own, where the operator is local enough to be cropped.
+
+    What a window's measurement owes to the pixels beyond it is taken from the linear estimate.
+    """
+    view, parts = slab.operator, windows(slab.window.own)
+    if len(parts) == 1 or not hasattr(view.operator, "crop"):
+        yield slab
+        return
+    residual = slab.measurement - view.forward(slab.first)
+    shape = view.plane.volume(slab.first).shape
+    for part in parts:
+        box = slice(0, len(slab.first)), *part.reach[1:]
+        cropped, measured = view.operator.crop(view.plane.volume_box(box, shape))
+        local, first = SliceOperator(cropped, view.plane), slab.first[box]
+        y = residual[measured] + local.forward(first)
+        yield Slab(part, local, y, slab.interpolated[box], first, slab.gain, slab.layers[:, *box])
 
 
 def _stacks(layers: Tensor, own: slice) -> list[Tensor]:
@@ -84,10 +105,15 @@ def slabs(
         beyond = [] if after is None else [after.layers[:, :NEIGHBOURS]]
         start = NEIGHBOURS * len(before)
         own = slice(start, start + len(slab.first))
-        if rich:
-            first, aux, seen = _stacks(torch.cat([*before, slab.layers, *beyond], 1), own)
-        else:
-            first, aux, seen = slab.layers[:3, :, None].expand(-1, -1, 2 * NEIGHBOURS + 1, -1, -1)
-        contrasts = problem.contrast, problem.aux_contrast
-        yield slab, Context(*contrasts, first, aux, seen, slab.layers[3], noise, slab.gain)
+        for part in _windows(slab):
+            layers = [
+                near[:, :, *part.window.reach[1:]] for near in (*before, slab.layers, *beyond)
+            ]
+            if rich:
+                first, aux, seen = _stacks(torch.cat(layers, 1), own)
+            else:
+                stack = part.layers[:3, :, None].expand(-1, -1, 2 * NEIGHBOURS + 1, -1, -1)
+                first, aux, seen = stack
+            contrasts = problem.contrast, problem.aux_contrast
+            yield part, Context(*contrasts, first, aux, seen, part.layers[3], noise, part.gain)
         before = [slab.layers[:, -NEIGHBOURS:]]

@@ -17,7 +17,7 @@ from mpflow.recipe import Recipe
 from mpflow.scans.contrasts import ANY, contrast_name
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import Source, read_image, read_scan
-from mpflow.scans.types import Scan
+from mpflow.scans.types import NO_POSITION, Forms, Image, Scan
 
 
 @attrs.frozen(eq=False)
@@ -28,6 +28,7 @@ class Case:
     measured: Measured
     problem: Problem
     affine: np.ndarray  # of the result
+    forms: Forms
     inferred: Mapping[str, Any]
     sources: tuple[str, ...]  # the scan's name, then the aux's
 
@@ -79,10 +80,12 @@ def load_case(
     inferred |= {"noise": measured.noise, "scale": scale}
     if notes := [note for image in (read, guide) for note in getattr(image, "notes", ())]:
         inferred["notes"] = notes
+    forms = read.forms if isinstance(read, Image) else Forms()
+    if measured.affine is None:
+        forms = NO_POSITION if guide is None else guide.forms
     if guide is None:
-        return Case(
-            name, measured, problem, _affine_without_aux(read, measured), inferred, (read.source,)
-        )
+        affine = _affine_without_aux(read, measured)
+        return Case(name, measured, problem, affine, forms, inferred, (read.source,))
 
     positioned = guide.positioned and getattr(read, "positioned", True)
     aligned, affine = place_aux(guide, positioned, read, measured, recipe.register)
@@ -96,4 +99,4 @@ def load_case(
         aux_contrast=contrast_name(aux_contrast or guide.contrast or recipe.aux_contrast or ANY),
     )
     inferred |= {"aux_contrast": problem.aux_contrast, "registration": aligned.findings}
-    return Case(name, measured, problem, affine, inferred, (read.source, guide.source))
+    return Case(name, measured, problem, affine, forms, inferred, (read.source, guide.source))

@@ -103,7 +103,7 @@ def evaluate(
     check_outputs(outputs, [*images, *_settings_files(recipe, rest, chosen.values())])
 
     image = read_image(truth)
-    grid = Grid(image, not isinstance(truth, np.ndarray))
+    grid = Grid(image)
     operator, conditions = scan_operator(recipe, rest, image.data.shape)
     conditions["region"] = "all" if whole else "head" if mask is None else _name(mask, "mask")
     shared = attrs.evolve(_reference(grid, mask, whole, peak), operator=operator)
@@ -122,7 +122,9 @@ def evaluate(
             figures, pictures = score(comparison, chosen, mapped)
             scores.append(figures)
             for name, picture in pictures.items():
-                write_image(drafts[map_paths[index][name]], picture.numpy(), image.affine)
+                write_image(
+                    drafts[map_paths[index][name]], picture.numpy(), image.affine, image.forms
+                )
         scope = shared.peak, int(shared.region.sum()), conditions
         evaluation = Evaluation(_name(truth, "truth"), names, scores, chosen, *scope)
         for table in tables:

@@ -22,15 +22,15 @@ def _size(image: Image) -> str:
 
 @attrs.frozen(eq=False)
 class Grid:
-    """The truth's voxels. `positioned` is false where it came as a bare array."""
+    """The truth's voxels."""
 
     truth: Image
-    positioned: bool
 
     def _by_shape_alone(self, image: Image) -> bool:
-        """An array has no position, nor has the result of k-space without an aux."""
+        """Other programs mark an image that has no position by a blank affine."""
         blanks = np.eye(4), np.diag([*self.truth.spacing, 1])
-        return not self.positioned or any(np.allclose(image.affine, blank) for blank in blanks)
+        blank = any(np.allclose(image.affine, affine) for affine in blanks)
+        return blank or not (self.truth.positioned and image.positioned)
 
     def _values(self, image: Image) -> np.ndarray:
         truth = self.truth

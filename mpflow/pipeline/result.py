@@ -53,7 +53,7 @@ class Reconstruction:
 
     @property
     def image(self) -> nib.Nifti1Image:
-        return nifti(self.data, self.affine)
+        return nifti(self.data, self.affine, self.case.forms)
 
     @property
     def inferred(self) -> Mapping[str, Any]:
@@ -83,4 +83,4 @@ class Reconstruction:
             for draft, text in zip(drafts, texts.values(), strict=False):
                 draft.write_text(text, encoding="utf-8", errors="backslashreplace")
             for draft, volume in zip(drafts[len(texts) :], images.values(), strict=True):
-                write_image(draft, volume, self.affine)
+                write_image(draft, volume, self.affine, self.case.forms)

@@ -30,13 +30,15 @@ def run_case(case: Case, recipe: Recipe, progress: Progress = silent) -> Reconst
         raise MpflowError("the sampler diverged; its step size or guidance weight is too large")
     if std is not None and not std.any():
         raise MpflowError("this recipe gives the same image at every draw; use --recipe draw")
-    data, phased = case.in_scan_units(x), None
+    offset, phased = case.measured.offset, None
     if problem.measurement.is_complex():
-        phased = case.in_scan_units(x * (1 + 0j if phase is None else phase))
-    if x.is_complex():
-        data = np.abs(data)
-    elif phased is not None or problem.measurement.min() >= 0:  # it was a magnitude image
-        data.clip(min=0, out=data)
-    data += np.float32(case.measured.offset)
+        signed = x + offset / case.measured.scale
+        phased = case.in_scan_units(signed * (1 + 0j if phase is None else phase))
+        data = np.abs(phased)
+    else:
+        data = case.in_scan_units(x)
+        if problem.measurement.min() >= 0:  # it was a magnitude image
+            data.clip(min=0, out=data)
+        data += np.float32(offset)
     spread = None if std is None else case.in_scan_units(std)
     return Reconstruction(data, spread, phased, recipe, case, x)

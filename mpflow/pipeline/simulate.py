@@ -38,7 +38,7 @@ class Simulation:
 def _as_scan(y: np.ndarray, operator: ForwardOperator, truth: Image) -> Scan:
     if not np.iscomplexobj(y):
         affine = regrid(truth.affine, truth.data.shape, y.shape)
-        return Image(y, affine, truth.source, truth.contrast)
+        return Image(y, affine, truth.source, truth.contrast, forms=truth.forms)
     mask = np.asarray(getattr(operator, "sampled", np.ones((*y.shape[-3:-1], 1), bool)))
     coils = y.reshape(-1, *y.shape[-3:])
     return KSpace(coils, mask, truth.source, truth.contrast, spacing=tuple(truth.spacing))

@@ -7,6 +7,18 @@ Shape = tuple[int, int, int]
 
 
 @attrs.frozen(eq=False)
+class Forms:
+    """What NIfTI's two forms say of an affine. By default it is in the scanner's coordinates."""
+
+    qform_code: int = 1
+    sform_code: int = 1
+    to_qform: np.ndarray = attrs.Factory(lambda: np.eye(4))  # where the two forms differ
+
+
+NO_POSITION = Forms(0, 0)
+
+
+@attrs.frozen(eq=False)
 class Image:
     """A real volume."""
 
@@ -15,8 +27,13 @@ class Image:
     source: str = "image"  # how messages name it
     contrast: str | None = None  # where the file's name says
     thickness: tuple[float | None, ...] = (None, None, None)  # mm, where a header says
-    positioned: bool = True  # False for a bare array, or a header that states no orientation
+    forms: Forms = Forms()
     notes: tuple[str, ...] = ()  # what the reader decided, for the user to read
+
+    @property
+    def positioned(self) -> bool:
+        """False for a bare array, or a header that states no orientation."""
+        return bool(self.forms.qform_code or self.forms.sform_code)
 
     @property
     def spacing(self) -> np.ndarray:

@@ -7,9 +7,10 @@ import numpy as np
 from isal import igzip
 
 from mpflow.errors import MpflowError
-from mpflow.scans.types import Image, Scan
+from mpflow.scans.types import Forms, Image, Scan
 
 _SUFFIXES = (".nii.gz", ".nii")
+_SCANNER = Forms()
 
 
 def companion(image: Path, ending: str) -> Path:
@@ -20,15 +21,17 @@ def companion(image: Path, ending: str) -> Path:
     raise MpflowError(f"{image}: an output image's name ends in .nii.gz or .nii")
 
 
-def nifti(data: np.ndarray, affine: np.ndarray) -> nib.Nifti1Image:
+def nifti(data: np.ndarray, affine: np.ndarray, forms: Forms) -> nib.Nifti1Image:
+    """Where both codes are 0, the header gives the size of the voxels and nothing else."""
     image = nib.Nifti1Image(data.astype(np.float32, copy=False), affine)
     image.header.set_xyzt_units("mm")
-    image.set_qform(affine, "aligned")  # ITK reads this one
+    image.set_qform(forms.to_qform @ affine, forms.qform_code)
+    image.set_sform(affine, forms.sform_code)
     return image
 
 
-def write_image(path: Path, data: np.ndarray, affine: np.ndarray) -> None:
-    plain = nifti(data, affine).to_bytes()
+def write_image(path: Path, data: np.ndarray, affine: np.ndarray, forms: Forms = _SCANNER) -> None:
+    plain = nifti(data, affine, forms).to_bytes()
     # zlib would take a second over a volume. With no time stamp, equal images are equal files.
     path.write_bytes(igzip.compress(plain, 1, mtime=0) if path.suffix == ".gz" else plain)
 
@@ -37,7 +40,7 @@ def write_scan(path: Path, scan: Scan) -> None:
     """An image as NIfTI, or k-space in fastMRI's layout."""
     if isinstance(scan, Image):
         companion(Path(path.name), "")  # refuses other formats
-        write_image(path, scan.data, scan.affine)
+        write_image(path, scan.data, scan.affine, scan.forms)
         return
     if path.suffix != ".h5":
         raise MpflowError(f"{path.name}: k-space is written as fastMRI, so its name ends in .h5")

@@ -16,6 +16,7 @@ from mpflow_operators.coil_noise import noise_covariance
 from mpflow_operators.hermitian import real_image_phase
 from mpflow_operators.multi_coil import MultiCoil
 from mpflow_operators.raw_samples import Samples, middle, oversampled_axes, prepare
+from mpflow_operators.negative_tissue import negative_depth
 from mpflow_operators.single_coil import SingleCoil, slices_last
 
 _CALIBRATION = 7  # samples across the block around the echo that must be nearly full
@@ -98,23 +99,33 @@ def explain_kspace(scan: KSpace, device: torch.device) -> Measured:
     height, width = scan.crop or (rows, cols)
     shape, kept = (height, width, slices), (middle(rows, height), middle(cols, width))
     model = _one_coil(samples, scan) if coils == 1 else _several_coils(samples, scan)
+    scale = _scale(model, kept)
+    depth = negative_depth(model.operator, model.measurement, model.noise, scale)
+    measurement = model.measurement
+    if depth:  # priors know no negative tissue, so they are shown the image raised above zero
+        measurement += model.operator.forward(
+            measurement.real.new_full((rows, cols, slices), depth)
+        )
     maps = np.broadcast_to(np.complex64(1), (1, *shape))
     if model.file_maps is not None:
         maps = model.file_maps[:, kept[0], kept[1]].cpu().numpy()
     findings = {"acceleration": round(1 / float(scan.mask.mean()), 2), "phase": model.kind_of_phase}
     if coils > 1:
         findings |= {"coils": coils, "virtual_coils": len(model.measurement)}
+    if depth:
+        findings["negative_tissue"] = depth
     if samples.spikes:
         findings["spikes"] = samples.spikes
     return Measured(
         model.operator,
-        model.measurement,
+        measurement,
         model.noise,
-        _scale(model, kept),
+        scale + depth,
         shape,
         scan.affine,
         findings,
         {"coil_maps": maps},
         model.phase,
         (rows, cols, slices),
+        -depth,
     )

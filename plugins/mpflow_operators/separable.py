@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
+from math import ceil
 
 import attrs
 import numpy as np
@@ -14,7 +15,8 @@ from mpflow_operators.profiles import spline_matrix
 def _apply(matrices: Mapping[int, Tensor], x: Tensor) -> Tensor:
     for axis, matrix in matrices.items():
         # Work in memory order: slices arrive as permuted views, and a copy costs more than this.
-        order = sorted(range(3), key=lambda a: -x.stride()[a])
+        # An axis of length 1 goes first, or the product would be taken a vector at a time.
+        order = sorted(range(3), key=lambda a: (x.shape[a] > 1, -x.stride()[a]))
         dense, position, matrix = x.permute(order), order.index(axis), matrix.to(x.dtype)
         if position == 2:
             dense = dense @ matrix.T
@@ -67,6 +69,15 @@ class Separable:
 
     def select(self, axis: int, span: slice) -> "Separable":
         return self
+
+    def crop(self, box: tuple[slice, ...]) -> tuple["Separable", tuple[slice, ...]]:
+        """The operator from a box of the volume to the voxels over it, and where those lie."""
+        measured, matrices = list(box), {}
+        for axis, matrix in self.matrices.items():
+            ratio = matrix.shape[0] / matrix.shape[1]
+            measured[axis] = slice(int(box[axis].start * ratio), ceil(box[axis].stop * ratio))
+            matrices[axis] = matrix[measured[axis], box[axis]].double().cpu().numpy()
+        return Separable.of(matrices, self._eigenvalues.device), tuple(measured)
 
     def forward(self, x: Tensor) -> Tensor:
         return _apply(self.matrices, x)

@@ -6,7 +6,8 @@ from attrs.validators import ge, gt
 from torch import Generator, Tensor
 
 from mpflow.numerics.device import batch_pixels
-from mpflow.numerics.tiles import Tile, find_tiles
+from mpflow.numerics.tiles import find_tiles, signal_cells
+from mpflow.numerics.windows import Box
 from mpflow.protocols import Posterior, State
 from mpflow_samplers.differences import Axes, add_divergence, dot, edge_normals, gradient
 
@@ -18,8 +19,8 @@ _HALO = 2  # slices that a block shares with each neighbour, so that no seam sho
 class _Block:
     """A part of the head small enough for the cache. Outside all blocks the image is zero."""
 
-    tile: Tile
-    reach: Tile  # the tile and its halo
+    tile: Box
+    reach: Box  # the tile and its halo
     normals: Tensor | None
     dual: Tensor
     flux: Tensor  # (I − ξξᵀ)·dual
@@ -48,12 +49,13 @@ class TotalVariation:
     def _axes(self) -> Axes:
         return (0, 1, 2) if self.whole_volume else (1, 2)
 
-    def _normals(self, posterior: Posterior, box: Tile) -> Tensor | None:
+    def _normals(self, posterior: Posterior, box: Box) -> Tensor | None:
         return None
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
         x, halo, blocks = posterior.first, _HALO * self.whole_volume, []
-        for tile in find_tiles(posterior.interpolated, posterior.noise, 3 * batch_pixels(x.device)):
+        signal = signal_cells(posterior.interpolated, posterior.noise)
+        for tile in find_tiles(signal, x.shape, 3 * batch_pixels(x.device)):
             reach = slice(max(tile[0].start - halo, 0), tile[0].stop + halo), *tile[1:]
             dual = x.new_zeros(()).expand(len(self._axes), *x[reach].shape)
             blocks.append(_Block(tile, reach, self._normals(posterior, reach), dual, dual))
@@ -101,7 +103,7 @@ class DirectionalTV(TotalVariation):
     edge: float = attrs.field(default=0.06, validator=gt(0))
     """η in ξ = ∇g / √(|∇g|² + η²): the step in the aux g that begins to count as an edge."""
 
-    def _normals(self, posterior: Posterior, box: Tile) -> Tensor | None:
+    def _normals(self, posterior: Posterior, box: Box) -> Tensor | None:
         aux, coverage = posterior.context.aux[box], posterior.context.coverage[box]
         if not coverage.any():
             return None

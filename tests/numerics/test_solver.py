@@ -8,7 +8,7 @@ from mpflow.numerics import solver
 from mpflow.numerics.planes import Plane
 from mpflow.numerics.problem import Method, Problem
 from mpflow.numerics.slabs import slabs
-from mpflow.numerics.tiles import find_tiles
+from mpflow.numerics.tiles import find_tiles, signal_cells
 from mpflow.protocols import Estimate, State
 from mpflow.recipe import component
 
@@ -72,7 +72,8 @@ def test_neighbours_cross_slabs_and_stop_at_ends_and_blanks(pixels, generator):
 def test_tiles_hold_the_signal_and_skip_the_noise(generator):
     slices = 0.02 * torch.randn(6, 96, 96, generator=generator)
     slices[2:4, 40:50, 60:96] += 0.3
-    assert find_tiles(slices, 0.02, 10**6) == [(slice(2, 4), slice(32, 64), slice(48, 104))]
+    tiles = find_tiles(signal_cells(slices, 0.02), slices.shape, 10**6)
+    assert tiles == [(slice(2, 4), slice(32, 64), slice(48, 96))]
 
 
 def test_a_slice_does_not_feel_the_others_in_its_batch(slab, generator):

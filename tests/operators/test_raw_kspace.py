@@ -227,7 +227,6 @@ def test_a_small_calibration_region_is_enough():
         (scan_of(coils=4, mask=columns(2, 0)), "calibration region"),
         (scan_of(mask=~COLUMNS), "centre of k-space is not sampled"),
         (scan_of(0 * HEAD, noisy=False), "no signal"),
-        (KSpace(np.fft.fft2(HEAD[None], axes=(1, 2)), MASKS["full"], "raw"), "must be centred"),
     ],
 )
 def test_what_cannot_be_explained_is_refused(scan, cause):

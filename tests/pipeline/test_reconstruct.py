@@ -145,7 +145,7 @@ def test_a_failed_write_leaves_the_earlier_output(guided, tmp_path, monkeypatch,
     guided.save(tmp_path / "out.nii.gz")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
-    def half_write(path, data, affine):
+    def half_write(path, *image):
         path.write_bytes(b"half")
         raise fault
 

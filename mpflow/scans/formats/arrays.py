@@ -12,7 +12,7 @@ from mpflow.scans.formats.partitions import from_partitions
 from mpflow.scans.formats.samples import as_kspace, survey
 from mpflow.scans.formats.volume import as_image
 from mpflow.scans.formats.wrapping import unwrap, wrapped_axes, wrapping_notes
-from mpflow.scans.types import Image, KSpace
+from mpflow.scans.types import NO_POSITION, Image, KSpace
 
 
 def kspace_of(stored: Any, axes: Axes, name: str, mask: np.ndarray | None = None) -> KSpace:
@@ -44,7 +44,7 @@ def checked_kspace(scan: KSpace) -> KSpace:
 
 
 def array_image(array: np.ndarray, name: str) -> Image:
-    return attrs.evolve(as_image(array, np.eye(4), name, owned=False), positioned=False)
+    return attrs.evolve(as_image(array, np.eye(4), name, owned=False), forms=NO_POSITION)
 
 
 def map_npy(path: Path, name: str) -> np.ndarray:
