@@ -13,8 +13,8 @@ from scipy import ndimage
 
 import mpflow
 from mpflow.data.bids import find_visits
-from mpflow.pipeline.case import load_case
-from mpflow.pipeline.run import run_case
+from mpflow.pipeline.reconstruct.case import load_case
+from mpflow.pipeline.reconstruct.run import run_case
 from mpflow.recipe import load_recipe
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import read_image

@@ -1,99 +1,152 @@
 """What plugins implement, and the values that pass between them.
 
-Operators see volumes of three axes. Priors, guidance and samplers see a batch of slices,
-`(slices, rows, cols)`, scaled so that bright tissue is near 1.
+Every member that the core uses is declared here. One with a body or a value is optional, and
+`complete` supplies that default. Operators see volumes of three axes. Priors, guidance and
+samplers see a batch of slices, `(slices, rows, cols)`, scaled so that bright tissue is near 1.
 """
 
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol
 
 import attrs
 import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from mpflow.numerics.cg import conjugate_gradients, inner
 from mpflow.scans.types import Scan, Shape
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, of how much
 NEIGHBOURS = 2  # slices on each side that a `Context` carries
+FALLBACK = 0.1  # the strength with which the built-in operators recognise a scan
+_PROX_ITERATIONS = 50
 
 
 def silent(what: str, done: int, total: int) -> None:
     """The `Progress` that reports nothing."""
 
 
+@cache
+def _defaults(protocol: type) -> tuple[type, list[str]]:
+    names = {name for base in protocol.__mro__ for name in vars(base)}
+    members = [name for name in {*names, *protocol.__annotations__} if not name.startswith("_")]
+    return type(protocol.__name__, (protocol,), {}), members
+
+
+def complete(protocol: type, part: Any) -> Any:
+    """`part`, with the protocol's default for each member that it lacks."""
+    if part is None or protocol in type(part).__mro__:
+        return part
+    blank, members = _defaults(protocol)
+    whole = blank()
+    vars(whole).update({name: getattr(part, name) for name in members if hasattr(part, name)})
+    return whole
+
+
+def overrides(part: Any, default: Callable[..., Any]) -> bool:
+    """Whether a completed part has a method of its own in place of this default."""
+    method = getattr(part, default.__name__)
+    return getattr(method, "__func__", method) is not default
+
+
+class Part(Protocol):
+    """What any component may offer."""
+
+    def files(self) -> list[Path]:
+        """The files that it reads, such as weights. Their hashes go into the sidecar."""
+        return []
+
+
 class ForwardOperator(Protocol):
     """A linear map A from a volume to its measurement.
 
-    It may also offer any of these; `mpflow.numerics.operators` supplies what is missing.
-
-    - `prox(x, y, weight)`: argmin over v of ‖A v − y‖² + weight·‖v − x‖².
-    - `interpolate(y)`: the plain estimate that a viewer would show.
-    - `sampled`: a mask that broadcasts to the measurement, false where nothing is measured.
-    - the members of `SliceWise`.
+    Where it has `free_axes`, the last three axes of its measurement stand for those of the volume.
     """
+
+    sampled: Tensor | int = 1  # broadcasts to the measurement; false where nothing is measured
+    free_axes: tuple[int, ...] = ()  # the axes along which each slice is measured on its own
+    undersampling: tuple[float, ...] = (1, 1, 1)  # about how many times too coarse each axis is
 
     def forward(self, x: Tensor) -> Tensor: ...
 
     def adjoint(self, y: Tensor) -> Tensor:
         """Its dtype is the volume's: real, or complex where the phase is unknown."""
+        ...
+
+    def interpolate(self, y: Tensor) -> Tensor:
+        """The estimate that a viewer would show: by default the adjoint, made as bright as x."""
+        back = self.adjoint(y)
+        return back / gain(self, back)
+
+    def prox(self, x: Tensor, y: Tensor, weight: Tensor | float) -> Tensor:
+        """The data step: argmin over v of ‖A v − y‖² + weight·‖v − x‖²."""
+        return x + conjugate_gradients(
+            lambda v: self.adjoint(self.forward(v)) + weight * v,
+            self.adjoint(y - self.forward(x)),
+            _PROX_ITERATIONS,
+        )
+
+    def select(self, axis: int, span: slice) -> "ForwardOperator":
+        """The operator for these slices of a free axis. By default, all are measured alike."""
+        return self
+
+    def crop(self, box: tuple[slice, ...]) -> "tuple[ForwardOperator, tuple[slice, ...]] | None":
+        """The operator from a box of the volume to the measurements over it, and where those lie.
+
+        Only a local operator has one. It lets a very large slice be solved in windows.
+        """
+        return None
 
 
-@runtime_checkable
-class SliceWise(Protocol):
-    """An operator that can be solved a few slices at a time.
+def gain(operator: ForwardOperator, like: Tensor) -> float:
+    """‖A 1‖² / ‖1‖²: what the operator keeps of a flat image."""
+    flat = operator.forward(torch.ones_like(like))
+    return max(float(inner(flat, flat)) / like.numel(), 1e-6)
 
-    The last three axes of its measurement stand for the three axes of the volume.
-    """
 
-    @property
-    def free_axes(self) -> tuple[int, ...]:
-        """The axes along which each slice is measured on its own."""
-
-    @property
-    def undersampling(self) -> tuple[float, ...]:
-        """For each axis, roughly how many times too coarse the measurement is."""
-
-    def select(self, axis: int, span: slice) -> ForwardOperator:
-        """The operator for these slices of a free axis."""
+def complete_operator(operator: Any) -> ForwardOperator:
+    return complete(ForwardOperator, operator)
 
 
 @attrs.frozen(eq=False)
 class Measured:
     """A scan explained as y = A x + noise, in the scan's units."""
 
-    operator: ForwardOperator
+    operator: ForwardOperator = attrs.field(converter=complete_operator)
     measurement: Tensor
     noise: float  # standard deviation of each real number measured
     scale: float  # the intensity of bright tissue in x
     shape: Shape  # of the result
     affine: np.ndarray | None  # of the result, where the scan has a position
-    findings: Mapping[str, Any] = attrs.field(factory=dict)  # printed, and kept as JSON
-    extras: Mapping[str, np.ndarray] = attrs.field(factory=dict)  # for Python callers: coil maps
+    findings: Mapping[str, Any] = attrs.field(factory=dict)  # kept as JSON in the sidecar
+    extras: Mapping[str, np.ndarray] = attrs.field(factory=dict)  # attributes of the result
     phase: Tensor | None = None  # of unit size; what the operator multiplies x by, if anything
     full_shape: Shape | None = None  # of x, where the result is only its central part
-    offset: float = 0.0  # taken off the scan to make `measurement`, and added back to the result
+    offset: float = 0.0  # taken off the image to make `measurement`, and added back to the result
+    summary: str = ""  # the findings in plain words, for the terminal and the report
 
 
-class Acquisition(Protocol):
-    """An operator's settings: the class that an operator plugin registers.
+class Acquisition(Part, Protocol):
+    """An operator's settings: the class that an operator plugin registers."""
 
-    With `build` alone, a scan is taken to be an image on the same grid as its result.
-    """
+    extras: tuple[str, ...] = ()  # the names that its `Measured.extras` may hold
 
     def build(self, shape: Shape, generator: Generator) -> ForwardOperator:
         """The operator for a volume of this shape, on the generator's device."""
+        ...
 
+    def recognises(self, scan: Scan) -> float:
+        """How sure it is that it fits the scan, from 0 (False) to 1 (True).
 
-@runtime_checkable
-class ScanAcquisition(Protocol):
-    """An `Acquisition` that can work its operator out from a scan."""
+        Where the recipe names no operator, the surest one is used.
+        """
+        return 0
 
-    def recognises(self, scan: Scan) -> bool:
-        """Whether to use this operator when the recipe names none."""
-
-    def explain(self, scan: Scan, device: torch.device) -> Measured: ...
+    def explain(self, scan: Scan, device: torch.device) -> Measured | None:
+        """With None, the scan is taken for an image on its result's grid, as `build` measures."""
+        return None
 
 
 @attrs.frozen(eq=False)
@@ -107,9 +160,9 @@ class Context:
     contrast: str
     aux_contrast: str
     first_stack: Tensor  # the linear estimate from the measurement alone
-    aux_stack: Tensor  # zero where the aux is absent
-    seen_stack: Tensor  # the aux, blurred as the measurement was; for k-space, the aux itself
-    coverage: Tensor  # (slices, rows, cols): 1 where there is an aux, 0 where there is none
+    aux_stack: Tensor  # the guide; zero where it does not reach
+    seen_stack: Tensor  # the guide, blurred as the scan was; for k-space, the guide itself
+    coverage: Tensor  # (slices, rows, cols): 1 where there is a guide, 0 where there is none
     noise: float
     gain: float  # ‖A 1‖² / ‖1‖²
 
@@ -122,7 +175,7 @@ class Context:
         return self.first_stack[:, NEIGHBOURS]
 
     def without_aux(self) -> "Context":
-        blank = torch.zeros_like(self.aux_stack)
+        blank = self.aux_stack.new_zeros(()).expand_as(self.aux_stack)
         return attrs.evolve(self, aux_stack=blank, seen_stack=blank, coverage=blank[:, 0])
 
 
@@ -140,16 +193,25 @@ class Denoiser(Protocol):
         """The expected clean slices, given `noisy` = clean + level·(unit white noise)."""
 
 
-class Prior(Protocol):
+class Prior(Part, Protocol):
     def bind(self, context: Context) -> Denoiser: ...
+
+    def for_sampler(self, sampler: "Sampler") -> "Prior | None":
+        """Other settings, where this sampler needs them. Raises MpflowError if none would do."""
+        return None
+
+    def contrasts(self) -> tuple[str, ...] | None:
+        """The contrasts that it tells apart, or None if it treats all alike."""
+        return None
 
 
 GuidanceLoss = Callable[[Tensor], Tensor]  # (slices, rows, cols) -> (slices,), differentiable
 
 
-class AuxGuidance(Protocol):
+class AuxGuidance(Part, Protocol):
     def bind(self, context: Context) -> GuidanceLoss:
-        """How badly each slice disagrees with the aux, where the aux covers it."""
+        """How badly each slice disagrees with the guide, where the guide covers it."""
+        ...
 
 
 @attrs.frozen(eq=False)
@@ -167,6 +229,7 @@ class Posterior:
     # Squared norm of something shaped like the measurement: (slices, 1, 1), or (1, 1, 1) where
     # the operator mixes the slices.
     energy: Callable[[Tensor], Tensor]
+    slice_axis: int = 0  # the measurement's axis along which the slices lie
 
     @property
     def noise(self) -> float:
@@ -184,25 +247,30 @@ class State:
     x: Tensor  # the sampler's own variable
     image: Tensor  # the result, were it to stop here
     step: int = 0
-    carry: Any = None
+    carry: Any = None  # anything else that the next step needs
 
 
-class Sampler(Protocol):
-    """It may set `uses_prior = False` or `uses_guidance = False`, and `whole_volume = True` to
-    be given all slices at once. It runs under `torch.no_grad()`."""
+class Sampler(Part, Protocol):
+    """It runs under `torch.no_grad()`, and turns gradients on itself if it needs them."""
 
-    @property
-    def steps(self) -> int: ...
+    steps: int
+    uses_prior: bool = True
+    uses_guidance: bool = True
+    whole_volume: bool = False  # it must be given all slices at once
+    # It gives the denoiser the last data step, with no noise added, and the previous estimate.
+    unrolled: bool = False
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
         """`seed` is unit white noise, shaped like the slices."""
+        ...
 
     def step(self, posterior: Posterior, state: State, generator: Generator) -> State: ...
 
 
-class Seeder(Protocol):
+class Seeder(Part, Protocol):
     def seed(self, sampler: Sampler, posterior: Posterior, generator: Generator) -> State:
         """The state that the sampler goes on from."""
+        ...
 
 
 @attrs.frozen(eq=False)
@@ -218,10 +286,16 @@ class Comparison:
     truth_labels: Tensor | None = None
 
 
-class Metric(Protocol):
-    """It may also offer `score_and_map(comparison)`, which gives a volume beside the score."""
+class Metric(Part, Protocol):
+    backbone: str | None = None  # the network that its figures depend on; headings name it
+    # `evaluate` reports it unasked: always, or when it is given an operator, or labels.
+    automatic: Literal["always", "operator", "labels"] | None = None
 
     def score(self, comparison: Comparison) -> float: ...
+
+    def score_and_map(self, comparison: Comparison) -> tuple[float, Tensor | None]:
+        """The score, and a volume that shows where it came from."""
+        return self.score(comparison), None
 
 
 @attrs.frozen
@@ -230,11 +304,12 @@ class TrainingJob:
 
     folders: tuple[Path, ...]  # BIDS datasets
     output: Path
-    device: torch.device = attrs.field(factory=lambda: torch.device("cpu"))
+    device: torch.device = attrs.field(factory=partial(torch.device, "cpu"))
     seed: int = 0
     progress: Progress = silent
 
 
-class Trainer(Protocol):
+class Trainer(Part, Protocol):
     def train(self, job: TrainingJob) -> Mapping[str, float]:
         """Write weights into `job.output`, going on from its checkpoints. Returns figures."""
+        ...

@@ -11,10 +11,20 @@ import cattrs
 from attrs.validators import and_, ge, gt, le, optional
 
 from mpflow.errors import MpflowError, unknown
-from mpflow.protocols import Acquisition, AuxGuidance, Prior, Sampler, Seeder, Trainer
-from mpflow.registry import KINDS, implements, registry
+from mpflow.protocols import (
+    Acquisition,
+    AuxGuidance,
+    Part,
+    Prior,
+    Sampler,
+    Seeder,
+    Trainer,
+    complete,
+)
+from mpflow.registry import KINDS, class_name, implements, registry
 
 FORMAT = 1
+SIDECAR_FORMAT = 2  # it adds "plan" to format 1, whose other keys mean what they did
 MAX_BYTES = 1 << 20
 _SUFFIXES = (".toml", ".json")
 Table = dict[str, Any]
@@ -27,7 +37,7 @@ class Recipe:
 
     description: str = ""
     operator: Acquisition | None = None
-    """Inferred from the scan when absent."""
+    """Inferred from the scan when absent, or when its table has settings but no name."""
     prior: Prior | None = None
     guidance: AuxGuidance | None = None
     sampler: Sampler | None = None
@@ -40,7 +50,9 @@ class Recipe:
     contrast: str | None = None
     """The scan's contrast, where neither a flag nor its file name gives one."""
     aux_contrast: str | None = None
-    """The aux's contrast, likewise."""
+    """The guide's contrast, likewise."""
+    stated_for: tuple[str, ...] = ()
+    """In a sidecar: digests of the images whose contrast a flag gave. For them, it holds again."""
     layout: str | None = None
     """The axes of a .npy scan, as in "coils,rows,cols"."""
     register: bool = True
@@ -53,6 +65,15 @@ class Recipe:
     """Seeds all randomness."""
     when: Table = attrs.field(factory=dict)
     """Settings that apply to one operator only, as in `[when.kspace.sampler]`."""
+    operator_settings: Table = attrs.field(factory=dict)
+    """The `[operator]` table where it has no name. It applies to the inferred operator."""
+
+    def files(self) -> list[Path]:
+        """The weights and kernels that its components read."""
+        parts = (
+            part for key, part in attrs.asdict(self, recurse=False).items() if key in KINDS and part
+        )
+        return [path for part in parts for path in complete(Part, part).files()]
 
     def for_operator(self, name: str) -> "Recipe":
         if name not in self.when:
@@ -101,6 +122,9 @@ def _structure(table: Mapping[str, Any], settings: type[T], path: str) -> T:
 def component(kind: str, table: Mapping[str, Any]) -> Any:
     """A registered component from its table: `name`, then its settings."""
     if implements(kind, table):  # already built, in Python
+        for other in KINDS:
+            if registry().knows(other, type(table)) and not registry().knows(kind, type(table)):
+                raise MpflowError(f"{class_name(type(table))} is a {other}, and not a {kind}")
         return table
     if not isinstance(table, Mapping) or not isinstance(table.get("name"), str):
         raise MpflowError(f'[{kind}] needs a name, as in {kind}.name = "..."')
@@ -110,8 +134,22 @@ def component(kind: str, table: Mapping[str, Any]) -> Any:
     return _structure(settings, registry().find(kind, table["name"]), kind)
 
 
+def _check_for_some_operator(settings: Table) -> None:
+    """So that a slip fails at once, and not only when a scan has been read."""
+    kinds = registry().inferable_operators().values()
+    known = {key for kind in kinds for key in attrs.fields_dict(kind)}
+    if strange := settings.keys() - known:
+        raise MpflowError(f"{unknown('key', min(strange), known)} at operator; or name an operator")
+
+
 def from_table(table: Mapping[str, Any]) -> Recipe:
-    fields = {k: component(k, v) if k in KINDS else v for k, v in table.items() if k != "format"}
+    fields = {key: value for key, value in table.items() if key != "format"}
+    if isinstance(operator := fields.get("operator"), dict) and "name" not in operator:
+        _check_for_some_operator(operator)
+        fields["operator_settings"] = fields.pop("operator")
+    fields = {
+        key: component(key, value) if key in KINDS else value for key, value in fields.items()
+    }
     return _structure(fields, Recipe, "recipe")
 
 
@@ -128,7 +166,13 @@ def to_table(recipe: Recipe) -> Table:
         if key in KINDS and registry().knows(key, type(value)):
             value = {"name": registry().name_of(key, type(value))} | _converter.unstructure(value)
         table[key] = value
-    return _without_none(table)
+    unnamed = table.pop("operator_settings")
+    return _without_none(table | {"operator": table["operator"] or unnamed or None})
+
+
+def to_json(recipe: Recipe) -> Table:
+    """As `to_table`. A component that was made in Python has no table, so its class is named."""
+    return json.loads(json.dumps(to_table(recipe), default=lambda p: {"name": class_name(type(p))}))
 
 
 def _merge(base: Table, changes: Table) -> Table:
@@ -137,7 +181,7 @@ def _merge(base: Table, changes: Table) -> Table:
         old = base.get(key)
         both_tables = isinstance(old, dict) and isinstance(value, dict)
         # Another component does not inherit the settings of the one it replaces.
-        if both_tables and value.get("name", base[key].get("name")) == base[key].get("name"):
+        if both_tables and len({str(t["name"]) for t in (base[key], value) if "name" in t}) < 2:
             value = _merge(base[key], value)
         merged[key] = value
     return merged
@@ -177,6 +221,13 @@ def parse_setting(setting: str) -> Table:
     return value
 
 
+def read_sidecar(text: str) -> Table:
+    record = json.loads(text)
+    if record.get("format", 1) not in (1, SIDECAR_FORMAT):
+        raise ValueError(f"its format is {record['format']!r}; a newer mpflow wrote it")
+    return record
+
+
 def _read(source: str | Path, seen: tuple[Path, ...] = ()) -> Table:
     is_file = isinstance(source, Path) or source.lower().endswith(_SUFFIXES)
     path = Path(source) if is_file else registry().find("recipe", str(source))
@@ -185,7 +236,7 @@ def _read(source: str | Path, seen: tuple[Path, ...] = ()) -> Table:
             raise ValueError("a recipe is at most 1 MiB")
         text = path.read_text(encoding="utf-8-sig")
         table = (
-            json.loads(text)["recipe"] if path.suffix.lower() == ".json" else tomllib.loads(text)
+            read_sidecar(text)["recipe"] if path.suffix.lower() == ".json" else tomllib.loads(text)
         )
         if table.get("format", FORMAT) != FORMAT:
             raise ValueError(f"its format is {table['format']!r}, and this mpflow reads {FORMAT}")
@@ -214,5 +265,8 @@ def load_recipe(source: RecipeSource = "default", settings: Settings = ()) -> Re
     recipe = from_table(table)
     for name in _when(table):  # so that a slip fails now, and not on some later scan
         registry().find("operator", name)
-        recipe.for_operator(name)
+        if recipe.for_operator(name).layout != recipe.layout:
+            raise MpflowError(
+                f"when.{name}.layout comes too late, as it is needed to read the scan"
+            )
     return recipe

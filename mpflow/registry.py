@@ -34,6 +34,12 @@ def implements(kind: str, candidate: object) -> bool:
     return all(callable(getattr(candidate, method, None)) for method in _METHODS[kind])
 
 
+def _is_inferable(settings: type) -> bool:
+    from mpflow.protocols import Acquisition, complete, overrides  # it imports torch
+
+    return overrides(complete(Acquisition, settings), Acquisition.recognises)
+
+
 def class_name(settings: type) -> str:
     """What a component that no plugin registers is called in messages and sidecars."""
     return f"{settings.__module__}.{settings.__qualname__}"
@@ -54,9 +60,10 @@ class Component:
         if not implements(self.kind, settings):
             needed = " and ".join(_METHODS[self.kind])
             raise TypeError(f"the {self.kind} '{self.name}' must define {needed}")
-        required = any(field.default is attrs.NOTHING for field in attrs.fields(settings))
-        if required and hasattr(settings, "recognises"):  # it is built, bare, for every scan
-            raise TypeError(f"'{self.name}' recognises scans, so each setting needs a default")
+        if self.kind == "operator" and _is_inferable(settings):  # it is built, bare, for every scan
+            required = any(field.default is attrs.NOTHING for field in attrs.fields(settings))
+            if required:
+                raise TypeError(f"'{self.name}' recognises scans, so each setting needs a default")
 
 
 class Hooks:
@@ -103,6 +110,11 @@ class Registry:
         if len(found) > 1:
             raise MpflowError(_clash(found))
         return found[0].target
+
+    def inferable_operators(self) -> dict[str, type]:
+        """Those that can be chosen without a recipe, by names that `find` resolves."""
+        kinds = (e.target for e in self.of_kind("operator") if _is_inferable(e.target))
+        return {self.name_of("operator", settings): settings for settings in kinds}
 
     def knows(self, kind: str, settings: type) -> bool:
         return any(entry.target is settings for entry in self.of_kind(kind))

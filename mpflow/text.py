@@ -1,7 +1,11 @@
 """Findings in words, for the terminal and for pages."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+
+def sizes_text(sizes: Iterable[float]) -> str:
+    return " × ".join(f"{size:.3g}" for size in sizes)
 
 
 def describe(value: Any) -> str:
@@ -10,3 +14,18 @@ def describe(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(describe, value))}]"
     return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def scan_sentence(inferred: Mapping[str, Any]) -> str:
+    """What was read from a scan."""
+    what = inferred.get("summary") or f"measured by the operator '{inferred['operator']}'"
+    contrast, noise = inferred["contrast"], inferred["noise"] / inferred["scale"]
+    return f"{what}. Its contrast is {contrast}, and its noise {noise:.1%} of bright tissue."
+
+
+def guide_sentence(found: Mapping[str, Any]) -> str:
+    """What registration found."""
+    head = "same head" if found["same_head"] == "yes" else "not confirmed to be the same head"
+    moved = f"moved {found['shift_mm']:.1f} mm and {found['turn_degrees']:.1f}° to fit"
+    placed = moved if found["placed_by"] == "registration" else "left where its header puts it"
+    return f"{head}; {placed}; covers {found['covered']:.0%} of the scan."

@@ -16,12 +16,12 @@ from benchmarks.study.keys import key_of
 from benchmarks.study.plan import Plan
 from benchmarks.study.segmenter import Segmenter
 from benchmarks.study.subjects import Subject
-from mpflow.numerics.problem import Method
-from mpflow.numerics.weights import load_tensors, save_tensors
-from mpflow.pipeline.case import Case, load_case
-from mpflow.pipeline.provenance import provenance
-from mpflow.pipeline.run import run_case
-from mpflow.pipeline.scoring import score
+from mpflow.solver.problem import Method
+from mpflow.weights import load_tensors, save_tensors
+from mpflow.pipeline.reconstruct.case import Case, load_case
+from mpflow.pipeline.reconstruct.plan import provenance
+from mpflow.pipeline.reconstruct.run import run_case
+from mpflow.pipeline.evaluate.metrics import score
 from mpflow.pipeline.simulate import Simulation
 from mpflow.protocols import Comparison, ForwardOperator
 from mpflow.recipe import Recipe, load_recipe, to_table

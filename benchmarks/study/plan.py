@@ -8,7 +8,7 @@ import attrs
 import cattrs
 
 from mpflow.errors import MpflowError, unknown
-from mpflow.pipeline.scores import heading
+from mpflow.pipeline.evaluate.evaluation import heading
 from mpflow.protocols import Metric
 from mpflow.recipe import Recipe, component, load_recipe
 from mpflow.training.loop import Schedule

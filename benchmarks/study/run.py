@@ -13,7 +13,7 @@ from benchmarks.study.segmenter import train_segmenter
 from benchmarks.study.subjects import find_labelled, load_subject
 from benchmarks.study.tables import page, scores_csv
 from mpflow.errors import MpflowError
-from mpflow.pipeline.provenance import provenance
+from mpflow.pipeline.reconstruct.plan import provenance
 from mpflow.protocols import TrainingJob
 from mpflow.scans.atomic import atomic
 

@@ -10,8 +10,7 @@ from attrs.validators import in_
 from torch import Tensor
 
 from mpflow.errors import MpflowError
-from mpflow.numerics.operators import interpolate
-from mpflow.protocols import Measured
+from mpflow.protocols import ForwardOperator, Measured
 from mpflow.scans.geometry import regrid
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.noise import image_noise
@@ -21,7 +20,7 @@ Layout = Literal["slices", "batch", "volume"]
 
 
 @attrs.frozen(eq=False)
-class PhysicsOperator:
+class PhysicsOperator(ForwardOperator):
     """A deepinv physics on volumes. Its measurement has deepinv's batch axis last."""
 
     physics: Any
@@ -29,14 +28,7 @@ class PhysicsOperator:
     two_channels: bool
     example: Any  # of what the physics gives: a tensor, or a TensorList from a stack of them
     sampled: Tensor | int = 1
-    undersampling = (1.0, 1.0, 1.0)
-
-    @property
-    def free_axes(self) -> tuple[int, ...]:
-        return (2,) if self.layout == "slices" else ()
-
-    def select(self, axis: int, span: slice) -> "PhysicsOperator":
-        return self
+    free_axes: tuple[int, ...] = ()
 
     def measure(self, x: Tensor) -> Any:
         """The measurement as deepinv has it."""
@@ -85,7 +77,8 @@ class DeepinvPhysics:
     """Its images and measurements hold real and imaginary parts, as in deepinv's MRI."""
 
     def build(self, shape: Shape, generator: torch.Generator) -> PhysicsOperator:
-        operator = PhysicsOperator(self.physics, self.layout, self.two_channels, None)
+        free = (2,) if self.layout == "slices" else ()
+        operator = PhysicsOperator(self.physics, self.layout, self.two_channels, None, 1, free)
         rows, cols, slices = shape
         depth = 1 if self.layout == "slices" else slices
         probe = torch.randn(rows, cols, depth, generator=generator, device=generator.device)
@@ -97,9 +90,6 @@ class DeepinvPhysics:
             raise MpflowError('the physics has parameters for each slice; pass layout="batch"')
         return attrs.evolve(operator, example=example, sampled=operator.forward(probe) != 0)
 
-    def recognises(self, scan: Scan) -> bool:
-        return False
-
     def explain(self, scan: Scan, device: torch.device) -> Measured:
         operator = self.build(self.shape, torch.Generator(device))
         wanted = operator.forward(torch.zeros(self.shape, device=device))
@@ -108,7 +98,7 @@ class DeepinvPhysics:
             gives, holds = (f"{t.dtype} of {tuple(t.squeeze().shape)}" for t in (wanted, y))
             raise MpflowError(f"{scan.source}: it holds {holds}, but the physics gives {gives}")
         y = y.reshape(wanted.shape)
-        scale = intensity_scale(interpolate(operator, y).abs().cpu().numpy())
+        scale = intensity_scale(operator.interpolate(y).abs().cpu().numpy())
         if isinstance(scan, Image):
             affine = regrid(scan.affine, scan.data.shape, self.shape)
             return Measured(operator, y, image_noise(scan.data), scale, self.shape, affine)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 import mpflow
 from mpflow.cli.console import progress_bar
 from mpflow.cli.options import Changes, Device, Output, RecipeName, Seed, Threads
-from mpflow.text import describe
+from mpflow.text import guide_sentence, scan_sentence
 from mpflow.threads import limit_threads
 
 
@@ -67,10 +67,12 @@ def reconstruct(
             device=device,
             progress=progress,
         )
-    plain = {key: value for key, value in result.inferred.items() if key != "registration"}
-    print(f"scan:   {describe(plain)}")
+    print(f"Scan: {scan_sentence(result.inferred)}")
     if "registration" in result.inferred:
-        found = result.inferred["registration"]
-        print(f"aux:    {describe({key: found[key] for key in found if key != 'transform'})}")
-    size = " x ".join(map(str, result.data.shape))
-    print(f"result: {output}, {size} voxels, misfit {result.misfit:.2f} times the noise")
+        print(f"Guide: {guide_sentence(result.inferred['registration'])}")
+    for note in result.inferred.get("notes", ()):
+        print(f"Note: {note}.")
+    print(
+        f"Result: {output}, {' × '.join(map(str, result.data.shape))} voxels. Its misfit, the "
+        f"difference from the scan, is {result.misfit:.2f} times the noise."
+    )

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from mpflow.data import augment
 from mpflow.data.heads import TrainingScan
-from mpflow.numerics.operators import add_rician_noise
+from mpflow.numerics.random import add_rician_noise, draw_seed
 from mpflow.protocols import NEIGHBOURS
 from mpflow.scans.contrasts import ANY
 
@@ -51,8 +51,7 @@ class Crops:
 
 def numpy_rng(generator: Generator) -> np.random.Generator:
     """Single numbers are far cheaper to draw with NumPy."""
-    seed = torch.randint(2**62, (), generator=generator, device=generator.device)
-    return np.random.default_rng(int(seed))
+    return np.random.default_rng(draw_seed(generator))
 
 
 def _window(centre: int, size: int, extent: int, rng: np.random.Generator) -> int:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from mpflow.data.phantom import head_phantom
 from mpflow.pipeline.failures import explaining_failures
-from mpflow.pipeline.reconstruct import reconstruct
+from mpflow.pipeline.reconstruct.job import reconstruct
 from mpflow.pipeline.simulate import simulate
 from mpflow.scans.atomic import atomic, check_outputs
 from mpflow.scans.write import write_image
@@ -33,9 +33,10 @@ def demo(output: str | Path, *, device: str | torch.device | None = None) -> dic
     check_outputs(paths)
     head = head_phantom((176, 208, 12))
     truth, aux = head["t2"], head["t1"]
-    scan = simulate(truth, recipe="sr4").scan
+    made = simulate(truth, recipe="demo")
+    scan, operator = made.scan, made.operator
     results = {
-        "interpolation": reconstruct(scan, recipe="interpolate", device=device).data,
+        "interpolation": operator.interpolate(torch.from_numpy(scan.data)).numpy(),
         "unguided": reconstruct(scan, device=device).data,
         "guided": reconstruct(scan, aux, device=device).data,
     }

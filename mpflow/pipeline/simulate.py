@@ -7,9 +7,7 @@ import numpy as np
 import torch
 
 from mpflow.errors import MpflowError
-from mpflow.numerics.operators import measure
 from mpflow.pipeline.failures import explaining_failures
-from mpflow.pipeline.result_files import component_files
 from mpflow.protocols import ForwardOperator
 from mpflow.recipe import RecipeSource, Settings, load_recipe
 from mpflow.scans.atomic import atomic, check_outputs
@@ -18,6 +16,7 @@ from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import Source, read_image
 from mpflow.scans.types import Image, KSpace, Scan
 from mpflow.scans.write import write_scan
+from mpflow.solver.operators import build_operator, measure
 
 
 @attrs.frozen(eq=False)
@@ -39,7 +38,7 @@ def _as_scan(y: np.ndarray, operator: ForwardOperator, truth: Image) -> Scan:
     if not np.iscomplexobj(y):
         affine = regrid(truth.affine, truth.data.shape, y.shape)
         return Image(y, affine, truth.source, truth.contrast, forms=truth.forms)
-    mask = np.asarray(getattr(operator, "sampled", np.ones((*y.shape[-3:-1], 1), bool)))
+    mask = np.asarray(operator.sampled, bool) & np.ones((*y.shape[-3:-1], 1), bool)
     coils = y.reshape(-1, *y.shape[-3:])
     return KSpace(coils, mask, truth.source, truth.contrast, spacing=tuple(truth.spacing))
 
@@ -49,7 +48,7 @@ def simulate(
     image: Source,
     output: str | Path | None = None,
     *,
-    recipe: RecipeSource = "thick5",
+    recipe: RecipeSource = "default-simulation",
     settings: Settings = (),
     noise: float = 0.01,
     rician: bool = False,
@@ -65,9 +64,9 @@ def simulate(
     if not 0 <= noise <= 1:
         raise MpflowError(f"noise is a share of bright tissue from 0 to 1, not {noise}")
     if output is not None:
-        check_outputs([Path(output)], [image, *component_files(chosen)])
+        check_outputs([Path(output)], [image, *chosen.files()])
     truth, generator = read_image(image), torch.Generator().manual_seed(chosen.seed)
-    operator = chosen.operator.build(truth.data.shape, generator)
+    operator, _ = build_operator(chosen.operator, truth.data.shape, generator)
     level = noise * intensity_scale(truth.data)
     y = measure(operator, torch.from_numpy(truth.data), level, generator, rician)
     scan = _as_scan(y.numpy(), operator, truth)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 ANY = "any"
 _SUFFIXES = {"T1w": "t1", "T2w": "t2", "FLAIR": "flair", "PDw": "pd", "T2starw": "t2star"}
+NAMES = (ANY, *_SUFFIXES.values())
 
 
 def contrast_name(text: str) -> str:

@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from mpflow.scans.intensity import intensity_scale, sample_of, spread_over
 from mpflow.scans.zero_filling import acquired_shares
 
+RAYLEIGH_MEAN = 1.253  # the air of a magnitude image, in units of the noise
 _TINY = 1e-60  # keeps a constant block's logarithms and ratios finite
 _BLOCKS = 3000  # at most this many are looked at
 _FLATTEST = 0.15  # the share of them that is measured
@@ -25,7 +26,7 @@ _CLIFF = 0.6  # an axis whose last frequency has less of its first's energy may 
 _INTERPOLATED_MM = 0.95  # scanners seldom acquire voxels as small as they save below this size
 _FULL_BAND = 0.9  # noise that fills this share of the band is near enough to white
 # A Rice distribution's mean over σ, and its variance over σ², at signals of 0 to 10 σ.
-_RICE_MEANS = (1.253, 1.549, 2.272, 3.173, 5.101, 10.05)
+_RICE_MEANS = (RAYLEIGH_MEAN, 1.549, 2.272, 3.173, 5.101, 10.05)
 _RICE_VARIANCES = (0.429, 0.602, 0.836, 0.935, 0.979, 0.995)
 
 

@@ -78,7 +78,7 @@ def _read_file(name: str, raw: _Raw | None) -> Scan:
     if ending.endswith(".npy"):
         return _read_array(map_npy(path, name), name, raw)
     if ending.endswith(_HDF5):
-        from mpflow.scans.formats.raw import read_hdf5
+        from mpflow.scans.formats.hdf5_kspace import read_hdf5
 
         return read_hdf5(path, name, _allowed(raw, name).layout)
     from mpflow.scans.formats.dicom import is_dicom, read_dicom

@@ -54,6 +54,11 @@ class KSpace:
     noise: np.ndarray | None = None  # complex64 (coils, samples) of a noise-only scan
     calibration: np.ndarray | None = None  # a separate scan for coil maps, shaped like `data`
     notes: tuple[str, ...] = ()  # what the reader decided, for the user to read
+    forms: Forms = Forms()
+
+    @property
+    def positioned(self) -> bool:
+        return self.affine is not None
 
 
 Scan = Image | KSpace

@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from mpflow.numerics.operators import white_noise
+from mpflow.numerics.random import white_noise
 from mpflow.protocols import Comparison, Metric
 from mpflow.testing import toys
 from mpflow.testing.promises import expect, seeded, untouched

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from mpflow.numerics.cg import inner
-from mpflow.numerics.operators import interpolate, prox, white_noise
-from mpflow.protocols import Acquisition, ForwardOperator, SliceWise
+from mpflow.numerics.random import white_noise
+from mpflow.protocols import Acquisition, ForwardOperator, complete_operator
 from mpflow.scans.types import Shape
 from mpflow.testing.promises import (
     ContractError,
@@ -47,18 +47,14 @@ def _check_prox(operator: ForwardOperator, x: Tensor, y: Tensor) -> None:
     pull = operator.adjoint(y - operator.forward(x))
     strength = float(operator.forward(x).norm() / x.norm()) ** 2
     for weight in (2 * strength, torch.tensor(0.3 * strength)):
-        v = prox(operator, x, y, weight)
+        v = operator.prox(x, y, weight)
         expect_like(v, x, "prox")
         left = operator.adjoint(operator.forward(v - x)) + weight * (v - x)
         expect_close(left, pull, _SOLVED, "prox must minimise ‖A v − y‖² + weight·‖v − x‖²")
-    expect(prox(operator, 0 * x, 0 * y, 1e-6).isfinite().all(), "prox of zeros must be finite")
+    expect(operator.prox(0 * x, 0 * y, 1e-6).isfinite().all(), "prox of zeros must be finite")
 
 
 def _check_select(operator: ForwardOperator, x: Tensor, y: Tensor) -> None:
-    if not isinstance(operator, SliceWise):
-        partial = hasattr(operator, "select") or hasattr(operator, "free_axes")
-        expect(not partial, "select, free_axes and undersampling must come together")
-        return
     expect(len(operator.undersampling) == 3, "undersampling must have a number for each axis")
     for axis in operator.free_axes:
         part, promise = operator.select(axis, slice(1, 3)), f"select on axis {axis} must match"
@@ -68,7 +64,7 @@ def _check_select(operator: ForwardOperator, x: Tensor, y: Tensor) -> None:
 
 
 def _check_at(acquisition: Acquisition, shape: Shape) -> None:
-    operator, flat = acquisition.build(shape, seeded()), torch.ones(shape)
+    operator, flat = complete_operator(acquisition.build(shape, seeded())), torch.ones(shape)
     like = operator.adjoint(operator.forward(flat))
     expect(like.shape == shape, f"adjoint must give the volume's shape, not {tuple(like.shape)}")
     x = white_noise(like, seeded(1))
@@ -76,11 +72,11 @@ def _check_at(acquisition: Acquisition, shape: Shape) -> None:
     with untouched(x, y):
         operator.forward(x)
         expect_like(operator.adjoint(y), x, "adjoint")
-        expect_like(interpolate(operator, y), x, "interpolate")
-        prox(operator, x, y, 1.0)
+        expect_like(operator.interpolate(y), x, "interpolate")
+        operator.prox(x, y, 1.0)
     again = acquisition.build(shape, seeded()).forward(x)
     expect_close(again, operator.forward(x), 1e-6, "one seed must build one operator")
-    unmeasured = ~torch.as_tensor(getattr(operator, "sampled", True)).bool()
+    unmeasured = ~torch.as_tensor(operator.sampled).bool()
     expect(not (again * unmeasured).any(), "forward must be zero where `sampled` is false")
     _check_algebra(operator, x, y)
     _check_prox(operator, x, y)

@@ -4,10 +4,10 @@ import attrs
 import torch
 from torch import Tensor
 
-from mpflow.numerics.operators import white_noise
-from mpflow.numerics.tiles import context_of
+from mpflow.numerics.random import white_noise
 from mpflow.protocols import AuxGuidance, Context, Prior
 from mpflow.scans.contrasts import ANY
+from mpflow.solver.tiles import context_of
 from mpflow.testing import toys
 from mpflow.testing.promises import expect, expect_close, expect_like, seeded, untouched
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Generator
 
-from mpflow.numerics.operators import white_noise
-from mpflow.numerics.sampling import sample
+from mpflow.numerics.random import white_noise
 from mpflow.protocols import Posterior, Sampler, Seeder, State
+from mpflow.solver.sampling import sample
 from mpflow.testing import toys
 from mpflow.testing.promises import expect, expect_close, expect_like, seeded, untouched
 

@@ -8,13 +8,27 @@ from torch import Generator, Tensor
 from torch.nn.functional import avg_pool2d
 
 from mpflow.data.phantom import head_phantom
-from mpflow.numerics.operators import measure, white_noise
-from mpflow.numerics.planes import Plane
-from mpflow.numerics.problem import Method, Problem
-from mpflow.numerics.slabs import Slab, slabs
-from mpflow.numerics.solver import posterior_of
-from mpflow.protocols import Context, Denoiser, Estimate, GuidanceLoss, Posterior, Sampler, State
+from mpflow.numerics.random import white_noise
+from mpflow.protocols import (
+    AuxGuidance,
+    Context,
+    Denoiser,
+    Estimate,
+    ForwardOperator,
+    GuidanceLoss,
+    Posterior,
+    Prior,
+    Sampler,
+    State,
+    complete,
+)
 from mpflow.scans.intensity import intensity_scale
+from mpflow.solver.operators import measure
+from mpflow.solver.planes import Plane
+from mpflow.solver.problem import Guide, Method, Problem
+from mpflow.solver.slabs import slabs
+from mpflow.solver.solve import bind
+from mpflow.solver.tiles import Tiling
 from mpflow.testing.promises import seeded
 
 SHAPE = (49, 54, 3)  # odd, and even but no multiple of 4
@@ -34,14 +48,11 @@ def volume(contrast: str) -> Tensor:
 
 
 @attrs.frozen
-class ColumnPairs:
+class ColumnPairs(ForwardOperator):
     """Averages each two columns."""
 
     free_axes = (2,)
     undersampling = (1.0, 2.0, 1.0)
-
-    def select(self, axis: int, span: slice) -> "ColumnPairs":
-        return self
 
     def forward(self, x: Tensor) -> Tensor:
         return (x[:, ::2] + x[:, 1::2]) / 2
@@ -50,7 +61,7 @@ class ColumnPairs:
         return y.repeat_interleave(2, 1) / 2
 
 
-class Smoothing:
+class Smoothing(Prior):
     def bind(self, context: Context) -> Denoiser:
         def denoise(noisy: Tensor, level: float, previous: Estimate | None = None) -> Estimate:
             smooth = avg_pool2d(noisy, 3, 1, 1, count_include_pad=False)
@@ -60,12 +71,12 @@ class Smoothing:
         return denoise
 
 
-class Darkening:
+class Darkening(AuxGuidance):
     def bind(self, context: Context) -> GuidanceLoss:
         return lambda slices: 1e-3 * slices.square().mean((1, 2))
 
 
-class Wandering:
+class Wandering(Sampler):
     """A sampler whose result depends on its seed and on its generator."""
 
     steps = 4
@@ -78,20 +89,20 @@ class Wandering:
         return State(image + 0.02 * white_noise(image, generator), image, state.step + 1)
 
 
-def _slab(aux: str, phase: complex) -> tuple[Slab, Context]:
-    y = measure(ColumnPairs(), volume("t2") * phase, _NOISE, seeded())
-    problem = Problem(ColumnPairs(), y, _NOISE, SHAPE, volume(aux), None, "t2", aux)
-    return next(slabs(problem, AXIAL, 2**62))
+def _slab(aux: str, phase: complex) -> Posterior:
+    operator = ColumnPairs()
+    y = measure(operator, volume("t2") * phase, _NOISE, seeded())
+    problem = Problem(operator, y, _NOISE, SHAPE, (Guide(volume(aux), None, aux),), "t2")
+    return next(slabs(problem, AXIAL, 2**62))[1]
 
 
 def context(aux: str = "t1") -> Context:
     """Of the T2 phantom, measured by `ColumnPairs`."""
-    return _slab(aux, 1.0)[1]
+    return _slab(aux, 1.0).context
 
 
 def posterior(sampler: Sampler, phase: complex = 1.0) -> Posterior:
     """Its slices are complex if `phase` is."""
-    guidance = Darkening() if getattr(sampler, "uses_guidance", True) else None
-    bound = posterior_of(*_slab("t1", phase), Method(sampler, Smoothing(), guidance))
-    assert bound is not None
-    return bound
+    slab, guided = _slab("t1", phase), complete(Sampler, sampler).uses_guidance
+    method = Method(sampler, Smoothing(), Darkening() if guided else None)
+    return bind(slab, method, Tiling.of(slab, 2**62))

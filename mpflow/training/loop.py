@@ -5,17 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import attrs
-import numpy as np
 from attrs.validators import ge, gt
 from torch import Generator, Tensor, nn
 
 from mpflow.errors import MpflowError
-from mpflow.numerics.weights import load_tensors, save_tensors
+from mpflow.numerics.random import seed_of
 from mpflow.protocols import TrainingJob
 from mpflow.training.optimiser import Optimiser
-from mpflow.training.processes import average_gradients, is_leader, rank, start_alike
+from mpflow.training.processes import average_gradients, is_leader, rank, start_alike, wait_for_all
+from mpflow.weights import load_tensors, save_tensors
 
-__all__ = ["Schedule", "fit", "is_leader"]
+__all__ = ["Schedule", "fit", "is_leader", "wait_for_all"]
 
 _CHECKPOINT_SECONDS = 60
 
@@ -40,8 +40,7 @@ class Schedule:
 
 def _generator(job: TrainingJob, step: int, batch: int) -> Generator:
     """Each batch has a seed of its own, so neither a resume nor more processes changes it."""
-    seed = np.random.SeedSequence([job.seed, step, batch]).generate_state(1)[0]
-    return Generator(job.device).manual_seed(int(seed))
+    return Generator(job.device).manual_seed(seed_of(job.seed, step, batch))
 
 
 def _resume(checkpoint: Path, model: nn.Module, optimiser: Optimiser) -> tuple[int, float]:

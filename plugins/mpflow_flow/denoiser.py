@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from mpflow.numerics.device import network_dtype, network_precision
 from mpflow.protocols import NEIGHBOURS, Context, Estimate
-from mpflow.scans.contrasts import ANY
+from mpflow.toolkit import ANY, network_dtype, network_precision
 from mpflow_flow.network import STRIDE, Network
 
 _OTHERS = [index for index in range(2 * NEIGHBOURS + 1) if index != NEIGHBOURS]

@@ -5,8 +5,8 @@ import torch
 from torch import Generator, Tensor
 
 from mpflow.data.crops import CropSource
-from mpflow.numerics import flow
 from mpflow.protocols import NEIGHBOURS, Context, Denoiser
+from mpflow.toolkit import flow
 from mpflow.training.loop import Schedule
 from mpflow_flow.denoiser import NetworkDenoiser, contrast_labels
 from mpflow_flow.network import Network

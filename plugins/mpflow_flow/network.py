@@ -1,13 +1,16 @@
 """A small U-Net that carries its features from one sampler step to the next."""
 
 from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import attrs
+import cattrs
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from mpflow.scans.contrasts import ANY
+from mpflow.toolkit import ANY, WeightsFile
 
 STRIDE = 8  # sizes must be multiples of this
 CONTEXT_CHANNELS = 14
@@ -110,3 +113,13 @@ class Network(nn.Module):
             features.insert(0, self.decode[level](self.rise[level](features[0]).add_(skips[level])))
         output = rearrange(self.head(features[0]), "n (c a b) h w -> c n (h a) (w b)", a=2, b=2)
         return _OUTPUT_SCALE * output.float(), features
+
+
+def _network(settings: dict[str, Any]) -> Network:
+    return Network(cattrs.structure(settings, Architecture))
+
+
+Stage = Literal["flow", "unrolled"]
+WEIGHTS = {
+    s: WeightsFile(s, Path(__file__).with_name("weights"), _network) for s in get_args(Stage)
+}

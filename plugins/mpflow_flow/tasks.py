@@ -8,10 +8,16 @@ import torch
 from torch import Generator, Tensor
 
 from mpflow.data.crops import Crops
-from mpflow.numerics.operators import NOISE_FLOOR, gain, linear_estimate, measure, seen_through
-from mpflow.numerics.planes import Plane, SliceOperator
-from mpflow.protocols import NEIGHBOURS, Context
-from mpflow.recipe import component
+from mpflow.protocols import NEIGHBOURS, Context, gain
+from mpflow.toolkit import (
+    NOISE_FLOOR,
+    Plane,
+    SliceOperator,
+    component,
+    linear_estimate,
+    measure,
+    seen_through,
+)
 
 
 @attrs.frozen

@@ -8,15 +8,11 @@ from attrs.validators import deep_iterable, deep_mapping, gt, instance_of
 
 from mpflow.data.crops import CropSource, Variation
 from mpflow.data.heads import load_scans
-from mpflow.errors import MpflowError
 from mpflow.protocols import TrainingJob
-from mpflow.scans.atomic import check_outputs
-from mpflow.scans.contrasts import ANY, by_contrast
-from mpflow.training.loop import fit
-from mpflow.training.processes import is_leader, wait_for_all
+from mpflow.toolkit import ANY, MpflowError, by_contrast, check_outputs, seeded_layers
+from mpflow.training.loop import fit, is_leader, wait_for_all
 from mpflow_flow.flow_stage import FlowStage
-from mpflow_flow.network import Architecture, Network
-from mpflow_flow.storage import Stage, load_network, save_network, trained_file, weights_file
+from mpflow_flow.network import WEIGHTS, Architecture, Network, Stage
 from mpflow_flow.unrolled_stage import UnrolledStage
 
 _POSITIVE = deep_mapping(instance_of(str), gt(0))
@@ -65,12 +61,11 @@ class PriorTrainer:
 
     def _initial(self, stage: Stage, job: TrainingJob, contrasts: tuple[str, ...]) -> Network:
         if self.start is not None:
-            return _with_contrasts(load_network(weights_file(self.start, stage), stage), contrasts)
-        flow_weights = trained_file(job.output, "flow")
+            return _with_contrasts(WEIGHTS[stage].load(WEIGHTS[stage].find(self.start)), contrasts)
+        flow_weights = WEIGHTS["flow"].within(job.output)
         if stage == "unrolled" and flow_weights.exists():
-            return load_network(flow_weights, "flow")
-        with torch.random.fork_rng([]):  # layers draw their first weights from the global one
-            torch.manual_seed(job.seed)
+            return WEIGHTS["flow"].load(flow_weights)
+        with seeded_layers(job.seed):
             return Network(Architecture(self.widths, (ANY, *contrasts)))
 
     def train(self, job: TrainingJob) -> dict[str, float]:
@@ -84,9 +79,9 @@ class PriorTrainer:
         job.output.mkdir(parents=True, exist_ok=True)
         if self.start is not None:  # reading the scans takes minutes, so fail before it
             for name, *_ in stages:
-                start = weights_file(self.start, name)
-                load_network(start, name)
-                check_outputs([trained_file(job.output, name)], [start])
+                start = WEIGHTS[name].find(self.start)
+                WEIGHTS[name].load(start)
+                check_outputs([WEIGHTS[name].within(job.output)], [start])
 
         scans = load_scans(
             job.folders, list(self.contrasts), self.exclude, job.progress, self.registered
@@ -105,6 +100,6 @@ class PriorTrainer:
             loss = partial(stage.loss, network, source)
             figures[f"{name} loss"] = fit(network, loss, stage.schedule, job, name)
             if is_leader():
-                save_network(job.output, name, network)
+                WEIGHTS[name].save(job.output, network, attrs.asdict(network.architecture))
             wait_for_all()  # the next stage starts from this file
         return figures

@@ -11,7 +11,7 @@ from torch.nn.functional import avg_pool2d
 from mpflow.data.augment import thicken
 from mpflow.data.crops import CropSource, numpy_rng
 from mpflow.protocols import NEIGHBOURS, Posterior, Sampler
-from mpflow.recipe import component
+from mpflow.toolkit import component
 from mpflow.training.loop import Schedule
 from mpflow_flow.denoiser import NetworkDenoiser, contrast_labels
 from mpflow_flow.network import Network

@@ -8,8 +8,8 @@ from attrs.validators import and_, ge, gt, le
 from torch import Tensor
 from torch.nn.functional import max_pool2d, pad
 
-from mpflow.numerics.coverage import eroded, masked_mean
 from mpflow.protocols import Context, GuidanceLoss
+from mpflow.toolkit import eroded, masked_mean
 
 
 def _filtered(slices: Tensor, down: list[float], across: list[float]) -> Tensor:

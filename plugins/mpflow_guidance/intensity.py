@@ -3,9 +3,8 @@
 import attrs
 from attrs.validators import and_, ge, le
 
-from mpflow.numerics.coverage import masked_mean
-from mpflow.numerics.nmi import nmi, soft_bins
 from mpflow.protocols import Context, GuidanceLoss
+from mpflow.toolkit import masked_mean, nmi, soft_bins
 
 
 @attrs.frozen

@@ -12,8 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import nn
 
-from mpflow.errors import MpflowError, require
-from mpflow.numerics.weights import find_weights
+from mpflow.toolkit import MpflowError, find_weights, require
 
 _FAULTS = MpflowError, OSError, SafetensorError, ValueError, KeyError, TypeError, RuntimeError
 

@@ -5,8 +5,8 @@ import torch
 from attrs.validators import min_len, optional
 from torch import Tensor
 
-from mpflow.errors import MpflowError
 from mpflow.protocols import Comparison
+from mpflow.toolkit import MpflowError
 
 
 @attrs.frozen
@@ -18,6 +18,8 @@ class Dice:
 
     labels: tuple[int, ...] | None = attrs.field(default=None, validator=optional(min_len(1)))
     """The labels that together make the structure. By default, all but 0."""
+
+    automatic = "labels"
 
     def _structure(self, labels: Tensor) -> Tensor:
         if self.labels is None:

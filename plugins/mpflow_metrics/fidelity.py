@@ -4,8 +4,8 @@ import attrs
 import torch
 from torch import Tensor
 
-from mpflow.errors import MpflowError
 from mpflow.protocols import Comparison
+from mpflow.toolkit import MpflowError
 
 _WINDOW = 7
 
@@ -13,6 +13,8 @@ _WINDOW = 7
 @attrs.frozen
 class Psnr:
     """Peak signal-to-noise ratio over the region, in dB. Higher is better."""
+
+    automatic = "always"
 
     def score(self, comparison: Comparison) -> float:
         error = (comparison.result - comparison.truth)[comparison.region].double()
@@ -22,6 +24,8 @@ class Psnr:
 @attrs.frozen
 class Ssim:
     """Structural similarity in 7×7 windows of each slice (Wang et al. 2004). Higher is better."""
+
+    automatic = "always"
 
     def score(self, comparison: Comparison) -> float:
         return self.score_and_map(comparison)[0]
@@ -50,6 +54,8 @@ class MeasurementLoss:
 
     It is taken against the truth x, since a noisy measurement would reward fitting the noise.
     """
+
+    automatic = "operator"
 
     def score(self, comparison: Comparison) -> float:
         if comparison.operator is None:

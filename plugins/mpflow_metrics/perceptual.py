@@ -3,9 +3,8 @@
 import attrs
 from torch import Tensor
 
-from mpflow.errors import MpflowError
-from mpflow.numerics.device import choose_device
 from mpflow.protocols import Comparison
+from mpflow.toolkit import MpflowError, choose_device
 from mpflow_metrics.backbones import lpips_network
 from mpflow_metrics.slicewise import over_slices
 

@@ -9,9 +9,8 @@ from attrs.validators import gt
 from torch import Tensor
 from torch.nn import functional as F
 
-from mpflow.errors import MpflowError
-from mpflow.numerics.device import choose_device
 from mpflow.protocols import Comparison
+from mpflow.toolkit import MpflowError, choose_device
 from mpflow_metrics.backbones import timm_network
 from mpflow_metrics.slicewise import over_slices
 

@@ -6,9 +6,8 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-from mpflow.errors import MpflowError
-from mpflow.numerics.device import batch_pixels
 from mpflow.protocols import Comparison
+from mpflow.toolkit import MpflowError, batch_pixels
 
 # Result, truth and region, each (slices, 1, rows, cols), to a score and a map for each slice.
 SliceScorer = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]

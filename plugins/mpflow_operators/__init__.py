@@ -1,10 +1,10 @@
 """Super-resolution, blur and Cartesian k-space."""
 
 from mpflow import Component, hookimpl
-from mpflow_operators.blur import Blur
-from mpflow_operators.kspace import Cartesian
-from mpflow_operators.profile_trainer import ProfileTrainer
-from mpflow_operators.super_resolution import SuperResolution
+from mpflow_operators.image.blur import Blur
+from mpflow_operators.image.profiles.trainer import ProfileTrainer
+from mpflow_operators.image.super_resolution import SuperResolution
+from mpflow_operators.kspace.cartesian import Cartesian
 
 MPFLOW_API = 1
 

@@ -8,8 +8,8 @@ from torch import Generator, Tensor, nn
 from torch.nn.functional import silu
 
 from mpflow.data.crops import CropSource
-from mpflow.numerics.nmi import hard_bins, nmi
 from mpflow.protocols import NEIGHBOURS
+from mpflow.toolkit import hard_bins, nmi
 from mpflow_pamri.encoders import (
     TISSUE,
     Batch,

@@ -1,16 +1,18 @@
 """What the patch and the dense encoders have in common."""
 
 from abc import ABC, abstractmethod
+from functools import cache
+from pathlib import Path
 from typing import ClassVar, Self
 
 import attrs
+import cattrs
 import torch
 from attrs.validators import and_, ge, le, min_len
 from torch import Generator, Tensor, nn
 
 from mpflow.data.crops import CropSource
-from mpflow.numerics.device import network_precision
-from mpflow.numerics.operators import white_noise
+from mpflow.toolkit import WeightsFile, network_precision, white_noise
 from mpflow_pamri.objective import Objective
 
 TISSUE = 0.05  # of bright tissue: anything darker is background
@@ -44,6 +46,12 @@ class Encoders(nn.Module, ABC):
     def __init__(self, design: Design) -> None:
         super().__init__()
         self.design = design
+
+    @classmethod
+    @cache
+    def weights(cls) -> WeightsFile[Self]:
+        shipped = Path(__file__).with_name("weights")
+        return WeightsFile(cls.kind, shipped, lambda table: cls(cattrs.structure(table, Design)))
 
     def inherit(self, earlier: Self) -> None:
         """Start from the weights of encoders of the same width."""

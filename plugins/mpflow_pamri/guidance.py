@@ -1,6 +1,7 @@
 """L_P of Eq. 8: how far apart the embeddings of a slice and of its aux lie."""
 
 from pathlib import Path
+from typing import TypeVar
 
 import attrs
 import torch
@@ -8,34 +9,26 @@ from attrs.validators import and_, ge, gt, le
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, normalize, pad
 
-from mpflow.errors import MpflowError
-from mpflow.numerics.coverage import eroded, masked_mean
-from mpflow.numerics.weights import SHIPPED, kept_until_changed
 from mpflow.protocols import Context, GuidanceLoss
+from mpflow.toolkit import SHIPPED, MpflowError, eroded, masked_mean
 from mpflow_pamri.dense import MARGIN, REACH, DenseEncoders
 from mpflow_pamri.encoders import TISSUE, Encoders
 from mpflow_pamri.patch import PATCH, PatchEncoders
-from mpflow_pamri.storage import E, load_encoders, weights_file
+
+E = TypeVar("E", bound=Encoders)
 
 _CELL = 4  # pixels between the windows over which dense errors are averaged
 
 
-@kept_until_changed
-def _frozen(path: Path, network: type[Encoders], device: torch.device) -> Encoders:
-    encoders = load_encoders(path, network).eval().requires_grad_(False)
-    return encoders.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
 def _encoders_for(context: Context, source: str, network: type[E]) -> E:
-    path = weights_file(source, network)
-    encoders = _frozen(path, network, context.coverage.device)
-    assert isinstance(encoders, network)
+    encoders = network.weights().frozen(source, context.coverage.device)
     design = encoders.design
     if context.contrast not in design.contrasts or context.aux_contrast != design.aux_contrast:
         raise MpflowError(
-            f"{path.name} guides {' or '.join(design.contrasts)} by {design.aux_contrast}, not "
-            f"'{context.contrast}' by '{context.aux_contrast}'. Name the contrasts with --contrast "
-            "and --aux-contrast, or train this pair with `mpflow train pamri`"
+            f"{network.kind}.safetensors guides {' or '.join(design.contrasts)} by "
+            f"{design.aux_contrast}, not '{context.contrast}' by '{context.aux_contrast}'. Name "
+            "the contrasts with --contrast and --aux-contrast, or train this pair with "
+            "`mpflow train pamri`"
         )
     return encoders
 
@@ -57,7 +50,7 @@ class Pamri:
     """Pixels between patches. An odd overlap evens out the grid of the ResNet's own strides."""
 
     def files(self) -> list[Path]:
-        return [weights_file(self.weights, PatchEncoders)]
+        return [PatchEncoders.weights().find(self.weights)]
 
     def bind(self, context: Context) -> GuidanceLoss:
         encoders = _encoders_for(context, self.weights, PatchEncoders)
@@ -90,7 +83,7 @@ class DensePamri:
     contrast shows. A large value gives the plain mean."""
 
     def files(self) -> list[Path]:
-        return [weights_file(self.weights, DenseEncoders)]
+        return [DenseEncoders.weights().find(self.weights)]
 
     def bind(self, context: Context) -> GuidanceLoss:
         encoders = _encoders_for(context, self.weights, DenseEncoders)

@@ -6,19 +6,15 @@ from attrs.validators import and_, deep_mapping, ge, gt, instance_of, le, min_le
 from torch import Generator, Tensor
 
 from mpflow.data.heads import load_scans
-from mpflow.errors import MpflowError
 from mpflow.protocols import TrainingJob
-from mpflow.scans.atomic import check_outputs
-from mpflow.scans.contrasts import by_contrast, contrast_name
-from mpflow.training.loop import Schedule, fit
-from mpflow.training.processes import is_leader
+from mpflow.toolkit import MpflowError, by_contrast, check_outputs, contrast_name, seeded_layers
+from mpflow.training.loop import Schedule, fit, is_leader
 from mpflow_pamri.dense import DenseEncoders
 from mpflow_pamri.encoders import Batch, Design, Encoders
 from mpflow_pamri.objective import Objective
-from mpflow_pamri.pairs import split_sources
 from mpflow_pamri.patch import PatchEncoders
 from mpflow_pamri.retrieval import retrieval
-from mpflow_pamri.storage import load_encoders, save_encoders, trained_file, weights_file
+from mpflow_pamri.subjects import split_sources
 
 
 @attrs.frozen
@@ -53,9 +49,9 @@ class PamriTrainer:
     def _load_start(self, network: type[Encoders], job: TrainingJob) -> Encoders | None:
         if self.start is None:
             return None
-        path = weights_file(self.start, network)
-        check_outputs([trained_file(job.output, network)], [path])
-        return load_encoders(path, network)
+        path = network.weights().find(self.start)
+        check_outputs([network.weights().within(job.output)], [path])
+        return network.weights().load(path)
 
     def train(self, job: TrainingJob) -> dict[str, float]:
         if self.aux_contrast in self.contrasts and len(self.contrasts) == 1:
@@ -71,8 +67,7 @@ class PamriTrainer:
 
         # Weights claim only what this run trained, as it moves the layers that contrasts share.
         width = self.width if start is None else start.design.width
-        with torch.random.fork_rng([]):  # layers draw their first weights from the global one
-            torch.manual_seed(job.seed)
+        with seeded_layers(job.seed):
             encoders: Encoders = network(Design(width, tuple(seen), self.aux_contrast))
         if start is not None:
             encoders.inherit(start)
@@ -89,7 +84,7 @@ class PamriTrainer:
 
         figures = {"loss": fit(encoders, loss, self.schedule, job, network.kind)}
         if is_leader():
-            save_encoders(job.output, encoders)
+            encoders.weights().save(job.output, encoders, attrs.asdict(encoders.design))
         for name in (name for name in unseen if name in seen):
             figures |= retrieval(encoders, unseen[name], name, job.device)
         return figures

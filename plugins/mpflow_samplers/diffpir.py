@@ -5,7 +5,7 @@ from attrs.validators import and_, ge, gt, le
 from torch import Generator, Tensor
 
 from mpflow.protocols import Posterior, State
-from mpflow_samplers.levels import geometric, renoised
+from mpflow_samplers.schedules import geometric, renoised
 from mpflow_samplers.steering import guidance_pull
 
 

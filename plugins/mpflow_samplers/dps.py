@@ -5,7 +5,7 @@ from attrs.validators import ge, gt
 from torch import Generator, Tensor
 
 from mpflow.protocols import Posterior, State
-from mpflow_samplers.levels import ancestral, geometric
+from mpflow_samplers.schedules import ancestral, geometric
 from mpflow_samplers.steering import squared_operator_norm, step_size, through_prior
 
 

@@ -4,9 +4,9 @@ import attrs
 from attrs.validators import and_, ge, gt, le
 from torch import Generator, Tensor
 
-from mpflow.numerics.operators import white_noise
 from mpflow.protocols import Posterior, State
-from mpflow_samplers.levels import geometric, renoised
+from mpflow.toolkit import white_noise
+from mpflow_samplers.schedules import geometric, renoised
 from mpflow_samplers.steering import guidance_pull
 
 
@@ -44,7 +44,7 @@ class Draw:
         # it adds (I/r² + AᴴA/σ²)⁻¹(ε₁/r + Aᴴε₂/σ). Papandreou and Yuille 2010.
         image = posterior.prox(
             clean + r * white_noise(clean, generator),
-            y + posterior.noise * white_noise(y, generator),
+            y + posterior.noise * white_noise(y, generator, posterior.slice_axis),
             (posterior.noise / r) ** 2,
         )
         x = renoised(state.x, image, level, lower, self.fresh, generator)

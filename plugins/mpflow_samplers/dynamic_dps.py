@@ -7,12 +7,10 @@ import torch
 from attrs.validators import ge, gt
 from torch import Generator, Tensor
 
-from mpflow.numerics.cg import inner
-from mpflow.numerics.operators import interpolate, white_noise
-from mpflow.numerics.sampling import advance
 from mpflow.protocols import Posterior, State
-from mpflow_samplers.levels import ancestral, geometric
+from mpflow.toolkit import advance, inner, white_noise
 from mpflow_samplers.likeness import edge_mismatch, patch_dissimilarity
+from mpflow_samplers.schedules import ancestral, geometric
 from mpflow_samplers.steering import (
     PIXELS,
     TINY,
@@ -80,7 +78,7 @@ class DynamicDPS:
 
     def _loss(self, posterior: Posterior, clean: Tensor, norm: Tensor) -> Tensor:
         """Edges and SSIM compare interpolations, as a measurement need not be an image."""
-        seen = interpolate(posterior.operator, posterior.operator.forward(clean))
+        seen = posterior.operator.interpolate(posterior.operator.forward(clean))
         pair = [x.abs() if x.is_complex() else x for x in (seen, posterior.interpolated)]
         edges = (norm * edge_mismatch(*pair).sum_to_size(norm.shape) + TINY).sqrt()
         ssim = patch_dissimilarity(*pair).sum_to_size(norm.shape) * len(norm) / len(clean)

@@ -4,8 +4,8 @@ import attrs
 from attrs.validators import ge, gt
 from torch import Generator, Tensor
 
-from mpflow.numerics import flow
 from mpflow.protocols import Posterior, State
+from mpflow.toolkit import flow
 from mpflow_samplers.steering import squared_operator_norm, step_size, through_prior
 
 

@@ -4,8 +4,8 @@ import attrs
 from attrs.validators import and_, ge, gt, le
 from torch import Generator, Tensor
 
-from mpflow.numerics.operators import white_noise
 from mpflow.protocols import Posterior, State
+from mpflow.toolkit import white_noise
 from mpflow_samplers.steering import guidance_pull
 
 
@@ -24,6 +24,10 @@ class Proximal:
     """Fresh noise before each step, as a share of the level: 1 for flow-stage weights."""
     guidance_weight: float = attrs.field(default=0.3, validator=ge(0))
     """How far guidance pulls a typical pixel at each step, as a share of the level."""
+
+    @property
+    def unrolled(self) -> bool:
+        return not self.renoise
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
         x = posterior.first + self.renoise * self.level * seed

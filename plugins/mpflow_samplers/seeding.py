@@ -7,11 +7,8 @@ import torch
 from attrs.validators import and_, ge, gt, le
 from torch import Generator, Tensor
 
-from mpflow.errors import MpflowError
-from mpflow.numerics.cg import inner
-from mpflow.numerics.operators import white_noise
-from mpflow.numerics.sampling import advance
 from mpflow.protocols import Posterior, Sampler, State
+from mpflow.toolkit import MpflowError, advance, inner, replayable, white_noise
 from mpflow_samplers.steering import PIXELS, TINY, value_and_gradient
 
 
@@ -20,13 +17,8 @@ def _trial(
 ) -> Callable[[Tensor], State]:
     """The first steps from a seed. Their own noise is the same at every call, so that seeds
     compare fairly, and slices picked from different trials run together as they did apart."""
-    key = int(torch.randint(2**62, (), generator=generator, device=generator.device))
-
-    def run(seed: Tensor) -> State:
-        replay = Generator(generator.device).manual_seed(key)
-        return advance(sampler, posterior, sampler.start(posterior, seed), replay, steps)
-
-    return run
+    replay = replayable(generator)
+    return lambda seed: advance(sampler, posterior, sampler.start(posterior, seed), replay(), steps)
 
 
 def _score(posterior: Posterior, image: Tensor, guidance_weight: float) -> Tensor:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from mpflow.numerics.cg import inner
 from mpflow.protocols import Posterior
+from mpflow.toolkit import inner
 
 PIXELS = (1, 2)
 TINY = 1e-20  # an empty slice gives 0 / TINY, and not 0 / 0

@@ -5,10 +5,8 @@ import torch
 from attrs.validators import ge, gt
 from torch import Generator, Tensor
 
-from mpflow.numerics.device import batch_pixels
-from mpflow.numerics.tiles import find_tiles, signal_cells
-from mpflow.numerics.windows import Box
-from mpflow.protocols import Posterior, State
+from mpflow.protocols import Posterior, Sampler, State
+from mpflow.toolkit import Box, batch_pixels, boxes_around, signal_cells
 from mpflow_samplers.differences import Axes, add_divergence, dot, edge_normals, gradient
 
 _RELAXATION = 1.8  # Eckstein and Bertsekas 1992; ADMM converges for any value below 2
@@ -27,7 +25,7 @@ class _Block:
 
 
 @attrs.frozen
-class TotalVariation:
+class TotalVariation(Sampler):
     """argmin ½‖A x − y‖² + λ·Σ|∇x| by ADMM, with the operator's exact data step."""
 
     steps: int = attrs.field(default=35, validator=ge(1))
@@ -55,7 +53,7 @@ class TotalVariation:
     def start(self, posterior: Posterior, seed: Tensor) -> State:
         x, halo, blocks = posterior.first, _HALO * self.whole_volume, []
         signal = signal_cells(posterior.interpolated, posterior.noise)
-        for tile in find_tiles(signal, x.shape, 3 * batch_pixels(x.device)):
+        for tile in boxes_around(signal, x.shape, 3 * batch_pixels(x.device)):
             reach = slice(max(tile[0].start - halo, 0), tile[0].stop + halo), *tile[1:]
             dual = x.new_zeros(()).expand(len(self._axes), *x[reach].shape)
             blocks.append(_Block(tile, reach, self._normals(posterior, reach), dual, dual))

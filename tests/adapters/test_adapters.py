@@ -12,7 +12,7 @@ import mpflow
 from mpflow import MpflowError, testing
 from mpflow.adapters import DeepinvPhysics, DenoiserPrior
 from mpflow.data.phantom import head_phantom
-from mpflow.numerics.operators import prox
+from mpflow.solver.operators import prox
 from mpflow.scans.types import KSpace
 from mpflow.testing import toys
 

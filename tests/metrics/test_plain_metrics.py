@@ -10,7 +10,7 @@ from mpflow import MpflowError
 from mpflow.protocols import Comparison
 from mpflow_metrics.dice import Dice
 from mpflow_metrics.fidelity import MeasurementLoss, Psnr, Ssim
-from mpflow_operators.single_coil import SingleCoil
+from mpflow_operators.kspace.single_coil import SingleCoil
 
 
 def compare(result, truth, peak=1.0, **more):

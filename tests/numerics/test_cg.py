@@ -4,7 +4,7 @@ from torch.testing import assert_close
 
 from mpflow.errors import MpflowError
 from mpflow.numerics.cg import conjugate_gradients
-from mpflow.numerics.operators import require_adjoint
+from mpflow.solver.operators import require_adjoint
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])

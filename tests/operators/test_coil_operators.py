@@ -6,9 +6,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from mpflow.numerics.operators import adjoint_error, measure, white_noise
-from mpflow_operators.multi_coil import MultiCoil, ring_of_coils
-from mpflow_operators.single_coil import SingleCoil
+from mpflow.solver.operators import adjoint_error, measure, white_noise
+from mpflow_operators.kspace.coils.multi_coil import MultiCoil, ring_of_coils
+from mpflow_operators.kspace.single_coil import SingleCoil
 
 MASKS = {"columns": (0, 1, 0), "rows": (1, 0, 0), "points": (1, 1, 0), "by slice": (0, 1, 1)}
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from mpflow.errors import MpflowError
 from mpflow.scans.geometry import regrid
 from mpflow.scans.types import Image
-from mpflow_operators.super_resolution import SuperResolution
+from mpflow_operators.image.super_resolution import SuperResolution
 
 
 def explain(shape, spacing, thickness=None, **settings):

@@ -6,10 +6,10 @@ import torch
 from scipy import ndimage
 
 from mpflow.errors import MpflowError
-from mpflow.numerics.operators import white_noise
-from mpflow_operators.blur import Blur
-from mpflow_operators.profiles import PROFILES, profile_matrix, spline_matrix
-from mpflow_operators.super_resolution import SuperResolution
+from mpflow.numerics.random import white_noise
+from mpflow_operators.image.blur import Blur
+from mpflow_operators.image.profiles.matrices import PROFILES, profile_matrix, spline_matrix
+from mpflow_operators.image.super_resolution import SuperResolution
 
 SETTINGS = {
     **{name: SuperResolution((2, 3.3, 1), profile=name) for name in PROFILES},

@@ -1,7 +1,7 @@
 import pytest
 
 from mpflow.errors import MpflowError
-from mpflow_operators.masks import sampling_mask
+from mpflow_operators.kspace.masks import sampling_mask
 
 PATTERNS = ["random", "equispaced", "random-2d"]
 

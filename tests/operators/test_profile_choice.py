@@ -10,16 +10,16 @@ from scipy import ndimage, signal
 
 import mpflow
 from mpflow.data.phantom import head_phantom
-from mpflow.numerics.weights import load_tensors
+from mpflow.weights import load_tensors
 from mpflow.protocols import TrainingJob
 from mpflow.scans.geometry import regrid
 from mpflow.scans.types import Image
 from mpflow.training.loop import Schedule
-from mpflow_operators.profile_choice import describe
-from mpflow_operators.profile_network import FILENAME, KIND, ProfileNetwork
-from mpflow_operators.profile_trainer import ProfileTrainer
-from mpflow_operators.profiles import PROFILES, along, profile_matrix
-from mpflow_operators.super_resolution import SuperResolution
+from mpflow_operators.image.profiles.choice import describe
+from mpflow_operators.image.profiles.network import FILENAME, KIND, ProfileNetwork
+from mpflow_operators.image.profiles.trainer import ProfileTrainer
+from mpflow_operators.image.profiles.matrices import PROFILES, along, profile_matrix
+from mpflow_operators.image.super_resolution import SuperResolution
 
 
 @pytest.fixture(scope="module")

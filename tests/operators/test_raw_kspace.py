@@ -11,8 +11,8 @@ from mpflow.data.phantom import head_phantom
 from mpflow.errors import MpflowError
 from mpflow.numerics.cg import conjugate_gradients
 from mpflow.scans.types import KSpace
-from mpflow_operators.kspace import Cartesian
-from mpflow_operators.raw_samples import middle
+from mpflow_operators.kspace.cartesian import Cartesian
+from mpflow_operators.kspace.prepare import middle
 
 ROWS, COLS, NOISE = 92, 81, 5.0
 HEAD = head_phantom((ROWS, COLS, 2), voxel=2.7)["t2"].data

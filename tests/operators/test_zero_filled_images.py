@@ -11,7 +11,7 @@ from mpflow.scans.geometry import regrid
 from mpflow.scans.noise import image_noise
 from mpflow.scans.types import Image
 from mpflow.scans.zero_filling import acquired_shares
-from mpflow_operators.super_resolution import SuperResolution
+from mpflow_operators.image.super_resolution import SuperResolution
 
 NOISE = 20
 

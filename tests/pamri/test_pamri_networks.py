@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mpflow.errors import MpflowError
-from mpflow.numerics.weights import load_tensors, save_tensors
+from mpflow.weights import load_tensors, save_tensors
 from mpflow_pamri.dense import MARGIN, REACH, DenseEncoders
 from mpflow_pamri.encoders import Design
 from mpflow_pamri.guidance import DensePamri, Pamri

@@ -13,7 +13,7 @@ from mpflow.protocols import TrainingJob
 from mpflow_pamri import patch, retrieval
 from mpflow_pamri.dense import DenseEncoders
 from mpflow_pamri.guidance import DensePamri
-from mpflow_pamri.pairs import split_sources
+from mpflow_pamri.subjects import split_sources
 from mpflow_pamri.storage import load_encoders
 
 

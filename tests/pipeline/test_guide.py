@@ -7,9 +7,9 @@ from scipy import fft
 
 from mpflow.data.phantom import head_phantom
 from mpflow.errors import MpflowError
-from mpflow.pipeline.case import load_case
-from mpflow.pipeline.guide import place_aux
-from mpflow.pipeline.measured import choose_operator, explain
+from mpflow.pipeline.reconstruct.case import load_case
+from mpflow.pipeline.reconstruct.guides import place_aux
+from mpflow.pipeline.reconstruct.operator import choose_operator, explain
 from mpflow.recipe import load_recipe
 from mpflow.scans.types import KSpace
 

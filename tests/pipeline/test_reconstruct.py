@@ -88,7 +88,7 @@ def test_an_aux_with_no_coverage_far_away_leaves_that_part_unguided(slab):
 
 
 def test_an_operator_that_raises_is_reported_and_passed_over(scan, block, monkeypatch):
-    monkeypatch.setattr("mpflow_operators.kspace.Cartesian.recognises", lambda *_: 1 / 0)
+    monkeypatch.setattr("mpflow_operators.kspace.cartesian.Cartesian.recognises", lambda *_: 1 / 0)
     with pytest.warns(UserWarning, match="'kspace' failed"):
         assert mpflow.reconstruct(scan).data.shape == block["t2"].data.shape
 
@@ -149,7 +149,7 @@ def test_a_failed_write_leaves_the_earlier_output(guided, tmp_path, monkeypatch,
         path.write_bytes(b"half")
         raise fault
 
-    monkeypatch.setattr("mpflow.pipeline.result.write_image", half_write)
+    monkeypatch.setattr("mpflow.pipeline.reconstruct.result.write_image", half_write)
     with pytest.raises(raised):
         attrs.evolve(guided, recipe=attrs.evolve(guided.recipe, seed=1)).save(
             tmp_path / "out.nii.gz"

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from mpflow.numerics.planes import Plane, SliceOperator
+from mpflow.solver.planes import Plane, SliceOperator
 from mpflow.protocols import Context, Estimate, Posterior
-from mpflow_operators.separable import Separable
+from mpflow_operators.image.separable import Separable
 
 
 @attrs.frozen(eq=False)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from mpflow.numerics.operators import white_noise
-from mpflow.numerics.sampling import advance, sample
+from mpflow.numerics.random import white_noise
+from mpflow.solver.sampling import advance, sample
 from mpflow_samplers import DPS, DiffPIR, Draw, DynamicDPS, Guided, Proximal
 from mpflow_samplers.dynamic_dps import wolfe_step
 from mpflow_samplers.likeness import edge_mismatch, patch_dissimilarity

@@ -4,13 +4,13 @@ import attrs
 import pytest
 import torch
 
-from mpflow.numerics.operators import interpolate, measure, white_noise
-from mpflow.numerics.problem import Method, Problem
-from mpflow.numerics.sampling import advance
-from mpflow.numerics.solver import solve
+from mpflow.solver.operators import interpolate, measure, white_noise
+from mpflow.solver.problem import Method, Problem
+from mpflow.solver.sampling import advance
+from mpflow.solver.solve import solve
 from mpflow.recipe import component, load_recipe
 from mpflow.testing import toys
-from mpflow_operators.single_coil import SingleCoil
+from mpflow_operators.kspace.single_coil import SingleCoil
 from mpflow_samplers import DPS, DiffPIR, DirectionalTV, Draw, DynamicDPS, Guided, Proximal
 
 SAMPLERS = [

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from mpflow.errors import MpflowError
-from mpflow.numerics.operators import white_noise
+from mpflow.numerics.random import white_noise
 from mpflow.protocols import State
 from mpflow_samplers import DPS, BestOf, GradientSeed, Guided, Interpolate
 

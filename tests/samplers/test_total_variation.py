@@ -4,7 +4,7 @@ import pytest
 import torch
 from skimage.restoration import denoise_tv_chambolle
 
-from mpflow.numerics.sampling import sample
+from mpflow.solver.sampling import sample
 from mpflow_samplers import DirectionalTV, TotalVariation, total_variation
 from mpflow_samplers.differences import add_divergence, edge_normals, gradient
 

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import avg_pool2d
 
 from mpflow import testing
-from mpflow.numerics.operators import white_noise
+from mpflow.numerics.random import white_noise
 from mpflow.protocols import Estimate, State
 
 

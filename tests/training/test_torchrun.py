@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file
 
 import mpflow
-from mpflow.numerics.weights import load_tensors
+from mpflow.weights import load_tensors
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 SCRIPT = Path(__file__).with_name("two_processes.py")

@@ -18,7 +18,7 @@ from mpflow.pipeline.cohort.summary import worst_first, write_summary
 from mpflow.pipeline.cohort.task import Task, method_of
 from mpflow.pipeline.cohort.workers import connect, local_cluster, run_each, share_cores
 from mpflow.pipeline.failures import explaining_failures
-from mpflow.pipeline.reconstruct import choose_recipe
+from mpflow.pipeline.reconstruct.plan import choose_recipe
 from mpflow.protocols import Progress, silent
 from mpflow.recipe import RecipeSource, Settings
 from mpflow.scans.contrasts import contrast_name

@@ -7,7 +7,7 @@ from typing import Literal
 import attrs
 import cattrs
 
-from mpflow.pipeline.result import Reconstruction
+from mpflow.pipeline.reconstruct.result import Reconstruction
 from mpflow.scans.atomic import atomic
 
 FORMAT = 1
@@ -46,16 +46,16 @@ def read_outcome(path: Path) -> Outcome | None:
 
 def doubts(result: Reconstruction, aux_expected: bool) -> tuple[str, ...]:
     """Reasons to look at a result first. None of them can show that a result is right."""
-    problem, found = result.case.problem, []
+    noise, found = result.inferred["noise"] / result.inferred["scale"], []
     if result.misfit > _MISFIT:
         found.append(f"it departs from the scan by {result.misfit:.1f} times the noise")
-    if problem.noise > _NOISE:
-        found.append(f"the scan's noise is {problem.noise:.0%} of bright tissue")
-    if problem.aux is None and aux_expected:
+    if noise > _NOISE:
+        found.append(f"the scan's noise is {noise:.0%} of bright tissue")
+    if "registration" not in result.inferred and aux_expected:
         found.append("the visit has no other contrast to guide it")
     if (placed := result.inferred.get("registration")) is not None:
         if placed["covered"] < _COVERAGE:
             found.append(f"the aux covers {placed['covered']:.0%} of the head")
-        if result.recipe.register and placed["same_head"] != "yes":
+        if result.plan.recipe.register and placed["same_head"] != "yes":
             found.append("the aux could not be confirmed to be of the same head")
     return (*found, *result.inferred.get("notes", ()))

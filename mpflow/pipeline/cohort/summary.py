@@ -10,7 +10,7 @@ from typing import get_args
 from urllib.parse import quote
 
 from mpflow.pipeline.cohort.outcome import Outcome, Status, read_outcome
-from mpflow.pipeline.scores import as_text
+from mpflow.pipeline.evaluate.evaluation import as_text
 from mpflow.scans.atomic import atomic
 
 _COLUMNS = ("status", "scan", "aux", "misfit", "noise", "notes", "result")

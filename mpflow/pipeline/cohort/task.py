@@ -10,10 +10,11 @@ from mpflow.errors import MpflowError
 from mpflow.pipeline.cohort.derivatives import Derivatives
 from mpflow.pipeline.cohort.outcome import Outcome, doubts, read_outcome
 from mpflow.pipeline.cohort.pairs import Pair
-from mpflow.pipeline.provenance import provenance
-from mpflow.pipeline.reconstruct import reconstruct
-from mpflow.pipeline.result_files import sidecar_path, std_path
-from mpflow.recipe import Recipe
+from mpflow.pipeline.reconstruct.files import sidecar_path, std_path
+from mpflow.pipeline.reconstruct.job import reconstruct
+from mpflow.pipeline.reconstruct.plan import with_fitting_parts
+from mpflow.pipeline.reconstruct.provenance import file_hashes
+from mpflow.recipe import Recipe, to_json
 from mpflow.scans.atomic import remove_drafts
 from mpflow.scans.contrasts import bids_suffix
 from mpflow.scans.formats.sidecar import sidecar_files
@@ -22,8 +23,9 @@ from mpflow.scans.write import companion
 
 def method_of(recipe: Recipe) -> str:
     """What of a recipe decides a result: its settings and its weights, but not versions."""
-    record = provenance(attrs.evolve(recipe, description=""))
-    return json.dumps([record["recipe"], record["sha256"]], sort_keys=True)
+    return json.dumps(
+        [to_json(attrs.evolve(recipe, description="")), file_hashes(with_fitting_parts(recipe))]
+    )
 
 
 def _digest(paths: list[Path], start: str) -> str:
@@ -103,7 +105,7 @@ class Task:
             notes,
             self.image.relative_to(self.folders.root).as_posix(),
             result.misfit,
-            float(result.case.problem.noise),
+            result.inferred["noise"] / result.inferred["scale"],
             _digest(self._outputs(), inputs),
         )
 

@@ -31,7 +31,7 @@ class Encoding:
     def permuted(self, order: list[int]) -> "Encoding":
         fields = attrs.asdict(self, recurse=False)
         arrays = {key: a[order] for key, a in fields.items() if isinstance(a, np.ndarray)}
-        return attrs.evolve(self, **arrays)
+        return attrs.evolve(self, **arrays)  # type: ignore[arg-type]
 
 
 def _text(element: ElementTree.Element, path: str) -> str:

@@ -29,7 +29,8 @@ def read_heads(table: h5py.Dataset, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Each readout's header, and the magnitude of its largest sample."""
     if table.ndim != 1 or not 0 < len(table) <= MAX_READOUTS:
         raise MpflowError(f"{name}: it has {table.size:,} readouts, not 1 to {MAX_READOUTS:,}")
-    heads, peaks = [], []
+    heads: list[np.ndarray] = []
+    peaks: list[Any] = []
     for block in _blocks(table):
         heads.append(block["head"].copy())
         pairs = (parts[: len(parts) // 2 * 2].reshape(-1, 2) for parts in block["data"])

@@ -1,0 +1,1 @@
+"""One scan to one sharp image."""

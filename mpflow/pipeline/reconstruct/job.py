@@ -1,0 +1,62 @@
+"""The main job."""
+
+from pathlib import Path
+
+import attrs
+import torch
+
+from mpflow.errors import MpflowError
+from mpflow.numerics.device import choose_device
+from mpflow.pipeline.failures import explaining_failures
+from mpflow.pipeline.reconstruct.case import load_case
+from mpflow.pipeline.reconstruct.files import check_result_files, report_path
+from mpflow.pipeline.reconstruct.plan import choose_recipe, resolve
+from mpflow.pipeline.reconstruct.result import Reconstruction
+from mpflow.pipeline.reconstruct.run import run_case
+from mpflow.pipeline.report.page import render_page
+from mpflow.protocols import Progress, silent
+from mpflow.recipe import RecipeSource, Settings
+from mpflow.scans.inputs import input_files
+from mpflow.scans.read import Source, read_image, read_scan
+
+
+@explaining_failures
+def reconstruct(
+    scan: Source,
+    aux: Source | None = None,
+    output: str | Path | None = None,
+    *,
+    contrast: str | None = None,
+    aux_contrast: str | None = None,
+    recipe: RecipeSource | None = None,
+    settings: Settings = (),
+    seed: int | None = None,
+    samples: int | None = None,
+    layout: str | None = None,
+    report: bool = False,
+    device: str | torch.device | None = None,
+    progress: Progress = silent,
+) -> Reconstruction:
+    """A sharp image from a scan and, if given, a second contrast of the same head.
+
+    `scan` and `aux` are paths, nibabel images or arrays. With `output`, the result is also saved.
+    `settings` change the recipe: `key=value` texts, or a nested mapping.
+    `report` also writes OUT_report.html.
+    """
+    chosen = choose_recipe(recipe, settings, seed, samples)
+    chosen = attrs.evolve(chosen, layout=layout or chosen.layout)
+    if output is None and report:
+        raise MpflowError("a report is written beside the output, so it needs one")
+    inputs = input_files([scan, aux])
+    page = report_path(Path(output)) if output is not None and report else None
+    if output is not None:
+        check_result_files(Path(output), chosen, [page] if page else [], inputs)
+    own_device, guides = choose_device(device), [] if aux is None else [read_image(aux)]
+    read = read_scan(scan, chosen.layout, guides[0].data.shape if guides else None)
+    plan = resolve(chosen, read, guides, contrast, aux_contrast)
+    case = load_case(plan, read, guides, own_device)
+    result = attrs.evolve(run_case(case, plan, progress), inputs=inputs)
+    if output is not None:
+        names = [image.source for image in (read, *guides)]
+        result.save(output, {page: render_page(result, case, names, progress)} if page else None)
+    return result

@@ -1,0 +1,1 @@
+"""Solving an inverse problem with a sampler: in planes, slabs and tiles."""

@@ -1,0 +1,1 @@
+"""Operators whose measurement is an image."""

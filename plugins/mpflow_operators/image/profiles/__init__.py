@@ -1,0 +1,1 @@
+"""Slice profiles, and reading them from a scan."""

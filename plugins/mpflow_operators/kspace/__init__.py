@@ -1,0 +1,1 @@
+"""Cartesian k-space."""

@@ -1,0 +1,1 @@
+"""Arrays of receive coils."""

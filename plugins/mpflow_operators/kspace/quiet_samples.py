@@ -1,0 +1,99 @@
+"""The samples of raw k-space that hold the least signal, and their covariance."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from mpflow.toolkit import ifft
+from mpflow_operators.kspace.empty_places import Slices, has_whole_readouts
+
+_OUTLIER = 16  # times the median power; noise alone passes it once in 65,000 samples at most
+SAMPLES_PER_COIL = 8  # a noise scan with fewer tells less than the data does
+
+
+def _squared_radius(mask: Tensor) -> Tensor:
+    rows, cols = ((torch.arange(n, device=mask.device) - n // 2) / n for n in mask.shape)
+    return rows[:, None] ** 2 + cols**2
+
+
+def outermost(mask: Tensor, share: float) -> Tensor:
+    """This share of a (rows, cols) mask's samples, the farthest from the centre."""
+    radius = _squared_radius(mask)
+    radii = radius[mask]
+    return mask & (radius >= radii.kthvalue(max(round(len(radii) * (1 - share)), 1)).values)
+
+
+def robust_level(samples: Tensor) -> float:
+    """The standard deviation of each real component, from the median of a Rayleigh variable."""
+    return float(samples.abs().median()) / math.sqrt(2 * math.log(2))
+
+
+def _beside_the_head(k: Tensor, mask: Tensor) -> Tensor:
+    """The outer lines' samples, at the places along the readout where the inner lines are dark.
+
+    Whole readouts are not aliased, so those places hold noise alone. The inner lines choose the
+    places, so that the choice cannot bias the outer lines' level.
+    """
+    if mask.any(1).sum() < mask.any(0).sum():
+        k, mask = k.mT, mask.T
+    rows, lines = mask.any(1), mask.any(0)
+    if not has_whole_readouts(mask) or lines.sum() < 4:
+        return k[:, 0, :0]
+    outer = outermost(lines[None], 0.6)[0][lines]
+    readouts = k[:, rows][..., lines]
+    # Without a taper, the head would ring into the dark places.
+    taper = torch.hamming_window(readouts.shape[1], periodic=False, device=k.device).sqrt()
+    hybrid = ifft(readouts * (taper / taper.square().mean().sqrt())[:, None], (1,))
+    brightness = hybrid[..., ~outer].abs().sum((0, 2))
+    return hybrid[:, brightness <= 1.25 * brightness.quantile(0.05)][..., outer].flatten(1)
+
+
+def sample_covariance(samples: Tensor) -> Tensor:
+    """Of each real component of (coils, samples), without the spikes."""
+    samples = samples.to(torch.complex128)
+    power = samples.abs().square().sum(0)
+    samples = samples[:, power <= _OUTLIER * power.median()]
+    covariance = samples @ samples.mH / (2 * samples.shape[1])
+    # Shrunk by as much as chance alone would spread it (after Ledoit and Wolf 2004).
+    white = covariance.diagonal().mean() * torch.eye(len(samples), device=samples.device)
+    chance = white.norm() ** 2 * len(samples) / samples.shape[1]
+    share = (chance / (covariance - white).norm() ** 2).nan_to_num(1).clamp(max=1)
+    return covariance + share * (white - covariance)
+
+
+def _off_the_axes(mask: Tensor) -> Tensor:
+    """Tissue that the field of view cuts off puts ridges along the axes of k-space."""
+    rows, cols = ((torch.arange(n, device=mask.device) - n // 2).abs() > n / 16 for n in mask.shape)
+    rest = mask & rows[:, None] & cols
+    return rest if rest.any() else mask
+
+
+def beyond_the_edge(slices: Slices) -> Tensor:
+    """The covariance of the outermost samples, less the signal that is left in them.
+
+    The spectrum of edges falls as r⁻³ (Porod's law). Assuming r⁻⁴ takes off less, which is safer.
+    """
+    rings, tails = [], []
+    slices = [(k, _off_the_axes(mask)) for k, mask in slices]
+    outer = [(k, outermost(mask, 0.15)) for k, mask in slices]
+    inner = [(k, outermost(mask, 0.45) & ~outermost(mask, 0.15)) for k, mask in slices]
+    for chosen in (outer, inner):
+        rings.append(torch.cat([k[:, ring] for k, ring in chosen], 1))
+        tails.append(torch.cat([_squared_radius(ring)[ring] ** -2 for _, ring in chosen]).mean())
+    edge = sample_covariance(rings[0])
+    if rings[1].shape[1] < SAMPLES_PER_COIL * len(edge) or not tails[1] > 1.5 * tails[0]:
+        return edge
+    signal = (sample_covariance(rings[1]) - edge) * tails[0] / (tails[1] - tails[0])
+    variances, axes = torch.linalg.eigh(edge)
+    left = (axes.mH @ signal @ axes).diagonal().real.clamp(0 * variances, 0.85 * variances)
+    least = variances[0] * (len(edge) > 1)  # the quietest mix of several coils has little signal
+    return (axes * (variances - left).clamp(min=least)) @ axes.mH
+
+
+def quietest_covariance(slices: Slices) -> Tensor:
+    """The covariance beside the head or beyond the edge of its spectrum, whichever is lower."""
+    beside = torch.cat([_beside_the_head(samples, m) for samples, m in slices], 1)
+    estimates = [beyond_the_edge(slices), *([sample_covariance(beside)] if beside.numel() else [])]
+    # The first is an extrapolation, so it must win clearly.
+    return estimates[0 if 1.2 * estimates[0].trace().real < estimates[-1].trace().real else -1]
