@@ -1,6 +1,7 @@
 """ISMRMRD's table of readouts: reading it, and which of them are image data."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import h5py
 import numpy as np
