@@ -1,6 +1,5 @@
 """Thick slices and coarse pixels."""
 
-from collections.abc import Container
 from pathlib import Path
 from typing import Literal
 
@@ -10,27 +9,14 @@ import torch
 from attrs.validators import and_, deep_iterable, ge, gt, le, optional
 
 from mpflow.protocols import FALLBACK, Measured
-from mpflow.toolkit import (
-    SHIPPED,
-    Image,
-    Levels,
-    MpflowError,
-    Scan,
-    Shape,
-    check_size,
-    image_levels,
-    regrid,
-    sizes_text,
-)
-from mpflow_operators.image.acquired_grid import undo_zero_filling
-from mpflow_operators.image.profiles.choice import Blend, choose_profiles, describe
+from mpflow.toolkit import SHIPPED, Image, MpflowError, Scan, Shape, check_size, regrid, sizes_text
 from mpflow_operators.image.profiles.matrices import Profile, profile_matrix
 from mpflow_operators.image.profiles.network import WEIGHTS
 from mpflow_operators.image.separable import Separable
+from mpflow_operators.image.stack_reading import read_stack
 
 _COARSE = 1.25  # an axis is refined when its voxels are more than this many times the target
 _COARSEST = 32  # beyond this, the header's unit is more likely wrong than the scan so coarse
-_WIDTHS = 0.05, 8  # the thickness over spacing that a header is believed in
 
 
 @attrs.frozen
@@ -48,6 +34,8 @@ class SuperResolution:
     """The slice profile. "sinc" is truncated k-space. "auto" reads it from the scan."""
     width: float | None = attrs.field(default=None, validator=optional(and_(gt(0), le(8))))
     """Slice thickness over slice spacing. By default from the header, or else 1."""
+    repair: bool = True
+    """Look for blank slices, and for interleaved passes that differ, and correct for them."""
 
     def files(self) -> list[Path]:
         return [WEIGHTS.find(SHIPPED)] if self.profile == "auto" else []
@@ -89,74 +77,22 @@ class SuperResolution:
         check_size((rows, cols, slices), f"{scan.source}, once refined")
         return rows, cols, slices
 
-    def _width(self, scan: Image, axis: int) -> float:
-        spacing = float(scan.spacing[axis])
-        width = (scan.thickness[axis] or spacing) / spacing
-        if self.width is None and not _WIDTHS[0] <= width <= _WIDTHS[1]:
-            raise MpflowError(
-                f"{scan.source}: its header or sidecar gives slices {width * spacing:.3g} mm thick "
-                f"and {spacing:.3g} mm apart. Correct it, or pass --set operator.width=1"
-            )
-        return self.width or width
-
-    def _profiles(
-        self,
-        levels: Levels,
-        spacing: np.ndarray,
-        widths: dict[int, float],
-        zero_filled: Container[int],
-    ) -> dict[int, Blend]:
-        if self.profile != "auto":
-            return {axis: {self.profile: 1.0} for axis in widths}
-        unknown = {axis: width for axis, width in widths.items() if axis not in zero_filled}
-        # Only an axis that was encoded in k-space can be zero-filled.
-        chosen = choose_profiles(levels, spacing, unknown)
-        return {axis: chosen.get(axis, {"sinc": 1.0}) for axis in widths}
-
     def explain(self, scan: Scan, device: torch.device) -> Measured:
         if not isinstance(scan, Image):
             raise MpflowError(f"{scan.source}: super-resolution takes an image, not k-space")
         shape, saved = self._fine_shape(scan), scan.data.shape
-        widths = {a: self._width(scan, a) for a in range(3) if shape[a] != saved[a]}
-        levels = image_levels(scan)
-        if not levels.scale > 0:
-            raise MpflowError(f"{scan.source}: it holds no signal")
-        # Factors are given where the header cannot be trusted.
-        sizes = np.array(self.factors or scan.spacing)
-        data, truncations = undo_zero_filling(levels.data, sizes, widths)
-        filling = np.divide(saved, data.shape)
-        for axis in truncations:  # a header may give the thickness of the saved slices
-            widths[axis] = max(widths[axis] / filling[axis], 0 if self.width else 1)
-        acquired = attrs.evolve(levels, data=data)
-        profiles = self._profiles(acquired, sizes * filling, widths, truncations)
-
-        def matrix(axis: int, profile: Profile) -> np.ndarray:
-            if profile == "sinc" and axis in truncations:
-                return truncations[axis](shape[axis], data.shape[axis])
-            return profile_matrix(shape[axis], data.shape[axis], profile, widths[axis])
-
-        matrices = {
-            axis: np.sum([share * matrix(axis, name) for name, share in blend.items()], 0)
-            for axis, blend in profiles.items()
-        }
-        spacing = scan.spacing * filling
-        findings = {
-            "factors": [round(n / m, 3) for n, m in zip(shape, saved, strict=True)],
-            "profiles": [describe(blend) for blend in profiles.values()],
-            "thickness_mm": [round(float(w * spacing[a]), 3) for a, w in widths.items()],
-            **({"zero_filled_by": filling.round(2).tolist()} if truncations else {}),
-            **levels.findings,
-        }
+        stack = read_stack(self, scan, [a for a in range(3) if shape[a] != saved[a]])
+        matrices = {axis: stack.matrix(axis, shape[axis]) for axis in stack.profiles}
+        factors = [round(n / m, 3) for n, m in zip(shape, saved, strict=True)]
         return Measured(
             Separable.of(matrices, device),
-            torch.from_numpy(data).to(device),
-            levels.noise,
-            levels.scale,
+            torch.from_numpy(stack.data).to(device),
+            stack.noise,
+            stack.scale,
             shape,
             regrid(scan.affine, saved, shape),
-            findings,
-            offset=levels.offset,
+            {"factors": factors, **stack.findings},
+            offset=stack.offset,
             summary=f"voxels of {sizes_text(scan.spacing)} mm, refined to "
-            f"{sizes_text(scan.spacing * saved / shape)} mm; the slice profile is taken to be "
-            + " and ".join(dict.fromkeys(map(describe, profiles.values()))),
+            f"{sizes_text(scan.spacing * saved / shape)} mm; {stack.summary}",
         )

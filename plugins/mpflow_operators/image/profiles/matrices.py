@@ -8,18 +8,21 @@ Profile = Literal["gaussian", "box", "sinc"]
 PROFILES: tuple[Profile, ...] = get_args(Profile)
 
 
-def _offsets(fine: int, coarse: int) -> np.ndarray:
+def _offsets(fine: int, coarse: int, shifts: np.ndarray | float) -> np.ndarray:
     """From the centre of each coarse voxel to that of each fine one, in fine voxels."""
-    centres = (np.arange(coarse) + 0.5) * fine / coarse - 0.5
+    centres = (np.arange(coarse) + shifts + 0.5) * fine / coarse - 0.5
     return np.arange(fine) - centres[:, None]
 
 
-def profile_matrix(fine: int, coarse: int, profile: Profile, width: float = 1.0) -> np.ndarray:
+def profile_matrix(
+    fine: int, coarse: int, profile: Profile, width: float = 1.0, shifts: np.ndarray | float = 0.0
+) -> np.ndarray:
     """Rows that sum to 1. `width` is the slice thickness over the slice spacing.
 
     It is a Gaussian's FWHM and a box's length. "sinc" is truncated k-space, which has no width.
+    `shifts` moves the centre of each coarse voxel, in slice spacings.
     """
-    offsets, thickness = _offsets(fine, coarse), width * fine / coarse
+    offsets, thickness = _offsets(fine, coarse, shifts), width * fine / coarse
     if profile == "gaussian":
         squares = offsets**2 - (offsets**2).min(1, keepdims=True)  # no row underflows to zero
         rows = np.exp(-4 * np.log(2) * squares / thickness**2)
