@@ -62,7 +62,9 @@ def empty_places(slices: Slices) -> EmptyPlaces | None:
         return avg_pool1d(profile[None], _SMOOTHING, 1, _SMOOTHING // 2)[0]
 
     # A ratio at each place, since a filter makes a place dark without making it empty.
-    places = (power(inner) < _EMPTY * power(outer)).nonzero()[:, 0]
+    flat = power(inner) < _EMPTY * power(outer)
+    # Tissue of both signs can have a flat spectrum too, but air reaches an end of the readout.
+    places = (flat.cumprod(0) + flat.flip(0).cumprod(0).flip(0)).nonzero()[:, 0]
     if len(places) < _FEWEST:
         return None
     distances, order = (2 * places / found[0].shape[1] - 1).abs().sort()
