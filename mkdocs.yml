@@ -5,29 +5,32 @@ exclude_docs: tools/
 hooks: [docs/tools/reference.py]
 validation: { omitted_files: warn, unrecognized_links: warn, anchors: warn }
 nav:
-  - Use:
+  - Using mpflow:
       - index.md
       - data.md
+      - dicom.md
+      - kspace.md
       - report.md
       - limits.md
       - cohorts.md
-  - What is inferred:
+      - recipes.md
+      - samplers.md
+      - evaluate.md
+      - speed.md
+      - reference.md
+  - How it works:
+      - method.md
       - registration.md
       - noise-and-profiles.md
-      - kspace.md
-  - Change the method:
-      - recipes.md
-      - reference.md
-      - samplers.md
+      - kspace-model.md
+      - sampler-equations.md
       - guidance.md
-      - training.md
-      - plugins.md
-      - adapters.md
-      - evaluate.md
-  - Evidence:
-      - method.md
-      - speed.md
       - study.md
       - study/results.md
-  - Contribute:
+      - cards/mpflow_flow.md
+      - cards/mpflow_pamri.md
+  - Extending mpflow:
+      - training.md
+      - adapters.md
+      - plugins.md
       - architecture.md

@@ -1,16 +1,21 @@
-"""An mkdocs hook: the reference page, generated from the attrs classes and the recipe files."""
+"""An mkdocs hook that adds what docs/ does not hold: the reference tables and the model cards."""
 
 import ast
 import inspect
 import json
+import re
 import typing
 from itertools import pairwise
+from pathlib import Path
 
 import attrs
 from mkdocs.structure.files import File
 
 from mpflow.recipe import Recipe, load_recipe
 from mpflow.registry import KINDS, registry
+
+_PLUGINS = Path(__file__).parents[2] / "plugins"
+_LINK_TO_CARD = re.compile(r"\]\(\.\./plugins/(\w+)/weights/README\.md")
 
 
 def _field_docs(settings):
@@ -44,7 +49,7 @@ def _table(settings):
 
 
 def reference():
-    lines = ["# Reference", "", "## Built-in recipes", "", "| Name | What it does |", "|---|---|"]
+    lines = ["## Built-in recipes", "", "| Name | What it does |", "|---|---|"]
     for entry in registry().of_kind("recipe"):
         lines.append(f"| `{entry.name}` | {load_recipe(entry.name).description} |")
     lines += ["", "## A recipe's own keys", "", *_table(Recipe)]
@@ -57,4 +62,13 @@ def reference():
 
 
 def on_files(files, config):
-    files.append(File.generated(config, "reference.md", content=reference()))
+    """The model cards lie beside their weights, so the site gets a copy of each."""
+    for card in _PLUGINS.glob("*/weights/README.md"):
+        text = card.read_text("utf-8").replace("](../../../docs/", "](../")
+        files.append(File.generated(config, f"cards/{card.parents[1].name}.md", content=text))
+
+
+def on_page_markdown(markdown, page, **_):
+    if page.file.src_uri == "reference.md":
+        return f"{markdown}\n{reference()}"
+    return _LINK_TO_CARD.sub(r"](cards/\1.md", markdown)
