@@ -40,10 +40,22 @@ class Separable(ForwardOperator):
     _to_eigenbasis: dict[int, Tensor]
     _from_eigenbasis: dict[int, Tensor]  # and on through the adjoint
     _eigenvalues: Tensor
+    _evening: Mapping[int, np.ndarray]
+    sampled: Tensor | int = 1
 
     @classmethod
-    def of(cls, matrices: Mapping[int, np.ndarray], device: torch.device) -> "Separable":
-        """From a (coarse, fine) matrix for each axis that is not left alone."""
+    def of(
+        cls,
+        matrices: Mapping[int, np.ndarray],
+        device: torch.device,
+        evening: Mapping[int, np.ndarray] | None = None,
+    ) -> "Separable":
+        """From a (coarse, fine) matrix for each axis that is not left alone.
+
+        A row of zeros measures nothing. For an axis with such rows or with displaced ones,
+        `evening` has the square matrix that interpolates evenly spaced voxels from them.
+        """
+        evening = evening or {}
 
         def tensors(arrays: Mapping[int, np.ndarray]) -> dict[int, Tensor]:
             return {
@@ -55,15 +67,23 @@ class Separable(ForwardOperator):
             {a: np.moveaxis(e.eigenvalues.clip(0)[:, None, None], 0, a) for a, e in eigen.items()}
         )
         # A row's effective width in voxels; rounded, so that equal factors tie.
-        widths = {a: round(1 / float(m[len(m) // 2].max()), 1) for a, m in matrices.items()}
+        peaks = {a: m.max(1)[m.any(1)] for a, m in matrices.items() if m.any()}
+        widths = {a: round(1 / float(p[len(p) // 2]), 1) for a, p in peaks.items()}
+        splines = {a: spline_matrix(m.shape[1], m.shape[0]) for a, m in matrices.items()}
+        splines |= {axis: splines[axis] @ matrix for axis, matrix in evening.items()}
+        measured = tensors(
+            {a: np.moveaxis(matrices[a].any(1)[:, None, None], 0, a) for a in evening}
+        )
         return cls(
             tensors(matrices),
             tuple(widths.get(axis, 1.0) for axis in range(3)),
             tuple(axis for axis in range(3) if axis not in matrices),
-            tensors({a: spline_matrix(m.shape[1], m.shape[0]) for a, m in matrices.items()}),
+            tensors(splines),
             tensors({a: e.eigenvectors.T for a, e in eigen.items()}),
             tensors({a: matrices[a].T @ e.eigenvectors for a, e in eigen.items()}),
             reduce(torch.mul, values.values(), torch.ones(1, 1, 1, device=device)),
+            evening,
+            reduce(torch.mul, measured.values()).bool() if measured else 1,
         )
 
     def crop(self, box: tuple[slice, ...]) -> tuple["Separable", tuple[slice, ...]]:
@@ -73,7 +93,8 @@ class Separable(ForwardOperator):
             ratio = matrix.shape[0] / matrix.shape[1]
             measured[axis] = slice(int(box[axis].start * ratio), ceil(box[axis].stop * ratio))
             matrices[axis] = matrix[measured[axis], box[axis]].double().cpu().numpy()
-        return Separable.of(matrices, self._eigenvalues.device), tuple(measured)
+        evening = {a: matrix[measured[a], measured[a]] for a, matrix in self._evening.items()}
+        return Separable.of(matrices, self._eigenvalues.device, evening), tuple(measured)
 
     def forward(self, x: Tensor) -> Tensor:
         return _apply(self.matrices, x)

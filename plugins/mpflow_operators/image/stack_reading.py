@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mpflow_operators.image.super_resolution import SuperResolution
 
 _WIDTHS = 0.05, 8  # the thickness over spacing that a header is believed in
+_ALIKE = 1.25  # voxel sizes within this ratio leave it open which axis the slices lie along
 
 
 @attrs.frozen(eq=False)
@@ -77,6 +78,24 @@ def _profiles(
     return {axis: chosen.get(axis, {"sinc": 1.0}) for axis in widths}
 
 
+def _repaired(
+    scan: Image, levels: Levels, sizes: np.ndarray, axes: list[int]
+) -> tuple[int, Levels, Repaired]:
+    """Along the first of the axes that shows a flaw, or else along the first of all."""
+    for axis in axes:
+        repaired = repair(levels.data, axis, sizes, levels.noise)
+        if not repaired.usable.all():  # a blank slice can hide an offset, and lower the noise
+            levels = image_levels(
+                attrs.evolve(scan, data=scan.data.compress(repaired.usable, axis))
+            )
+            data = np.zeros_like(scan.data)
+            np.moveaxis(data, axis, 0)[repaired.usable] = np.moveaxis(levels.data, axis, 0)
+            repaired = repair(data, axis, sizes, levels.noise, repaired.usable)
+        if repaired.findings:
+            return axis, levels, repaired
+    return axes[0], levels, Repaired.untouched(levels.data, axes[0])
+
+
 def read_stack(settings: "SuperResolution", scan: Image, axes: Iterable[int]) -> Stack:
     """Read a scan whose coarse axes are `axes`. There may be none."""
     widths = {axis: _width(settings, scan, axis) for axis in axes}
@@ -85,13 +104,17 @@ def read_stack(settings: "SuperResolution", scan: Image, axes: Iterable[int]) ->
         raise MpflowError(f"{scan.source}: it holds no signal")
     # Factors are given where the header cannot be trusted.
     sizes, saved = np.array(settings.factors or scan.spacing), scan.data.shape
-    axis = max(widths or range(3), key=lambda a: (sizes[a], a))
-    repaired: Repaired = repair(levels.data, axis, sizes, levels.noise)
+    axis, *others = sorted(widths or range(3), key=lambda a: (sizes[a], a), reverse=True)
+    repaired = Repaired.untouched(levels.data, axis)
+    if settings.repair:
+        alike = [other for other in others if sizes[other] * _ALIKE >= sizes[axis]]
+        axis, levels, repaired = _repaired(scan, levels, sizes, [axis, *alike])
     data, truncations = undo_zero_filling(repaired.data, sizes, widths)
     filling = np.divide(saved, data.shape)
     for filled in truncations:  # a header may give the thickness of the saved slices
         widths[filled] = max(widths[filled] / filling[filled], 0 if settings.width else 1)
-    usable, offsets = np.ones(data.shape[axis], bool), np.zeros(data.shape[axis])
+    # Slices that were zero-filled are mixed anew, so none is left blank or displaced.
+    slices = Repaired.untouched(data, axis) if axis in truncations else repaired
     acquired = attrs.evolve(levels, data=data)
     profiles = _profiles(settings, acquired, sizes * filling, widths, truncations)
     spacing, names = scan.spacing * filling, [describe(blend) for blend in profiles.values()]
@@ -113,8 +136,8 @@ def read_stack(settings: "SuperResolution", scan: Image, axes: Iterable[int]) ->
         widths,
         truncations,
         axis,
-        usable,
-        offsets,
+        slices.usable,
+        slices.offsets,
         findings,
         "; ".join(part for part in (taken, repaired.summary) if part),
     )

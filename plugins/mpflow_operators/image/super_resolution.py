@@ -10,6 +10,7 @@ from attrs.validators import and_, deep_iterable, ge, gt, le, optional
 
 from mpflow.protocols import FALLBACK, Measured
 from mpflow.toolkit import SHIPPED, Image, MpflowError, Scan, Shape, check_size, regrid, sizes_text
+from mpflow_operators.image.flaws.gaps import even_spacing
 from mpflow_operators.image.profiles.matrices import Profile, profile_matrix
 from mpflow_operators.image.profiles.network import WEIGHTS
 from mpflow_operators.image.separable import Separable
@@ -83,10 +84,15 @@ class SuperResolution:
         shape, saved = self._fine_shape(scan), scan.data.shape
         stack = read_stack(self, scan, [a for a in range(3) if shape[a] != saved[a]])
         matrices = {axis: stack.matrix(axis, shape[axis]) for axis in stack.profiles}
+        evening = {}
+        if stack.offsets.any() or not stack.usable.all():
+            matrices[stack.axis] *= stack.usable[:, None]
+            evening[stack.axis] = even_spacing(stack.usable, stack.offsets)
+        operator = Separable.of(matrices, device, evening)
         factors = [round(n / m, 3) for n, m in zip(shape, saved, strict=True)]
         return Measured(
-            Separable.of(matrices, device),
-            torch.from_numpy(stack.data).to(device),
+            operator,
+            torch.from_numpy(stack.data).to(device) * operator.sampled,
             stack.noise,
             stack.scale,
             shape,

@@ -5,6 +5,19 @@ from typing import Any
 import attrs
 import numpy as np
 
+from mpflow.toolkit import intensity_scale
+from mpflow_operators.image.flaws.blanks import find_blanks
+from mpflow_operators.image.flaws.comparison import ACROSS, DOWN, GAIN, RIGHT, TURN
+from mpflow_operators.image.flaws.gaps import even_spacing
+from mpflow_operators.image.flaws.passes import find_changes, undo
+from mpflow_operators.image.profiles.matrices import along, profile_matrix
+
+_PIXEL_MM = 2.0  # slices are compared at this size; finer detail seldom lasts to the next slice
+_MOST_PIXELS = 128  # along a side, which bounds the time where a header's sizes are wrong
+_BLUR = 2.0  # FWHM in those pixels, so that differences between pixels are true gradients
+_SPLINE = 5  # the highest order that SciPy has; it keeps the most detail
+_NARROWEST = 8  # pixels; an empty strip narrower than this may be a dark part of the head
+
 
 @attrs.frozen(eq=False)
 class Repaired:
@@ -18,8 +31,83 @@ class Repaired:
     findings: dict[str, Any] = attrs.field(factory=dict)  # as JSON; empty for a clean scan
     summary: str = ""  # the findings in plain words
 
+    @classmethod
+    def untouched(cls, data: np.ndarray, axis: int) -> "Repaired":
+        return cls(data, np.ones(data.shape[axis], bool), np.zeros(data.shape[axis]))
 
-def repair(data: np.ndarray, axis: int, spacing: np.ndarray, noise: float) -> Repaired:
-    """Correct the slices along `axis`, in a volume whose air is near zero."""
-    count = data.shape[axis]
-    return Repaired(data, np.ones(count, bool), np.zeros(count))
+
+def _blurred(slices: np.ndarray, pixel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Smaller slices over the same field of view, and the size of their pixels."""
+    shape = np.array(slices.shape[1:])
+    small = np.round(shape * pixel / _PIXEL_MM).clip(1, np.minimum(shape, _MOST_PIXELS)).astype(int)
+    for axis, (size, count) in enumerate(zip(shape, small, strict=True), 1):
+        slices = along(profile_matrix(size, count, "gaussian", _BLUR), slices, axis)
+    return slices, pixel * shape / small
+
+
+def _passes_account(changes: np.ndarray, spacing: float) -> tuple[dict[str, Any], str]:
+    gains, shifts = np.exp(changes[:, GAIN]), changes[:, [DOWN, RIGHT]]
+    turns, across = np.degrees(changes[:, TURN]), changes[:, ACROSS] * spacing
+    table = {
+        "gain": gains / gains.mean(),
+        "shift_mm": shifts,
+        "turn_degrees": turns,
+        "across_mm": across,
+    }
+    differences = {
+        "{:.1f}% in brightness": 100 * np.ptp(table["gain"]),
+        "{:.1f} mm within the slices": np.linalg.norm(shifts - shifts[:, None], axis=2).max(),
+        "a turn of {:.1f} degrees": np.ptp(turns),
+        "{:.1f} mm across the slices": np.ptp(across),
+    }
+    words = " and ".join(text.format(size) for text, size in differences.items() if size)
+    return (
+        {name: (values.round(3) + 0.0).tolist() for name, values in table.items()},
+        f"its {len(changes)} interleaved passes differed by {words}, which was corrected",
+    )
+
+
+def _blanks_account(blanks: list[int]) -> str:
+    listed = ", ".join(map(str, blanks))
+    if len(blanks) == 1:
+        return f"slice {listed} (counting from 0) is blank, so nothing was measured there"
+    return f"slices {listed} (counting from 0) are blank, so nothing was measured there"
+
+
+def repair(
+    data: np.ndarray, axis: int, spacing: np.ndarray, noise: float, usable: np.ndarray | None = None
+) -> Repaired:
+    """Correct the slices along `axis`, in a volume whose air is near zero.
+
+    Blank slices are looked for unless `usable` is given.
+    """
+    slices, pixel, scale = (
+        np.moveaxis(data, axis, 0),
+        np.delete(spacing, axis),
+        intensity_scale(data),
+    )
+    if min(slices.shape[1:]) < _NARROWEST or not scale > 0:
+        return Repaired.untouched(data, axis)
+    slices = np.ascontiguousarray(slices)
+    blurred, blurred_pixel = _blurred(slices, pixel)
+    if usable is None:
+        usable = ~find_blanks(blurred, np.ptp(slices, axis=(1, 2)) == 0, noise, scale)
+    changes = find_changes(blurred / np.float32(scale), blurred_pixel, usable)
+    if changes is None and usable.all():
+        return Repaired.untouched(data, axis)
+    offsets, sentences = np.zeros(len(slices)), []
+    findings: dict[str, Any] = {}
+    if changes is not None:
+        slices = undo(slices, pixel, changes, _SPLINE)
+        if data.min() >= 0:  # a magnitude stays one
+            slices = slices.clip(0)
+        offsets = np.resize(changes[:, ACROSS], len(slices))
+        findings["passes"], sentence = _passes_account(changes, float(spacing[axis]))
+        sentences.append(sentence)
+    if not usable.all():
+        filled = along(even_spacing(usable, np.zeros(len(slices))), slices, 0)
+        slices = np.where(usable[:, None, None], slices, filled)
+        findings["blank_slices"] = np.flatnonzero(~usable).tolist()
+        sentences.append(_blanks_account(findings["blank_slices"]))
+    repaired = np.ascontiguousarray(np.moveaxis(slices, 0, axis))
+    return Repaired(repaired, usable, offsets, findings, "; ".join(sentences))
