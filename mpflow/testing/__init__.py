@@ -6,7 +6,7 @@ from mpflow.recipe import component
 from mpflow.testing.metrics import check_metric
 from mpflow.testing.operators import check_operator
 from mpflow.testing.priors import check_guidance, check_prior
-from mpflow.testing.promises import ContractError
+from mpflow.testing.promises import ContractError, Device
 from mpflow.testing.samplers import check_sampler, check_seeder
 from mpflow.testing.trainers import check_trainer
 
@@ -22,18 +22,8 @@ __all__ = [
     "check_trainer",
 ]
 
-_CHECKS: dict[str, Any] = {
-    "operator": check_operator,
-    "prior": check_prior,
-    "guidance": check_guidance,
-    "sampler": check_sampler,
-    "seeder": check_seeder,
-    "metric": check_metric,
-    "trainer": check_trainer,
-}
 
-
-def check(kind: str, name: str, /, **settings: Any) -> None:
+def check(kind: str, name: str, /, *, device: Device = "cpu", **settings: Any) -> None:
     """Find an installed component as a recipe would, and check it with these settings."""
     built = component(kind, {"name": name, **settings})
-    _CHECKS[kind](built)
+    globals()[f"check_{kind}"](built, device=device)

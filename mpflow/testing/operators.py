@@ -11,6 +11,7 @@ from mpflow.protocols import Acquisition, ForwardOperator, complete_operator
 from mpflow.scans.types import Shape
 from mpflow.testing.promises import (
     ContractError,
+    Device,
     expect,
     expect_close,
     expect_like,
@@ -24,7 +25,7 @@ _SOLVED = 0.02  # a prox may take a few iterative steps
 
 
 def _check_algebra(operator: ForwardOperator, x: Tensor, y: Tensor) -> None:
-    other, forward, back = white_noise(x, seeded(2)), operator.forward(x), operator.adjoint(y)
+    other, forward, back = x.flip(0, 1, 2), operator.forward(x), operator.adjoint(y)
     expect(forward.any(), "forward must measure something")
     combined = forward - 2 * operator.forward(other)
     expect_close(operator.forward(x - 2 * other), combined, _EXACT, "forward must be linear")
@@ -46,7 +47,7 @@ def _check_prox(operator: ForwardOperator, x: Tensor, y: Tensor) -> None:
     """At the minimum, the gradient of ‖A v − y‖² + weight·‖v − x‖² is zero."""
     pull = operator.adjoint(y - operator.forward(x))
     strength = float(operator.forward(x).norm() / x.norm()) ** 2
-    for weight in (2 * strength, torch.tensor(0.3 * strength)):
+    for weight in (2 * strength, torch.tensor(0.3 * strength, device=x.device)):
         v = operator.prox(x, y, weight)
         expect_like(v, x, "prox")
         left = operator.adjoint(operator.forward(v - x)) + weight * (v - x)
@@ -63,30 +64,42 @@ def _check_select(operator: ForwardOperator, x: Tensor, y: Tensor) -> None:
         expect_close(part.adjoint(y.narrow(axis - 3, 1, 2)), whole[1], _EXACT, promise)
 
 
-def _check_at(acquisition: Acquisition, shape: Shape) -> None:
-    operator, flat = complete_operator(acquisition.build(shape, seeded())), torch.ones(shape)
-    like = operator.adjoint(operator.forward(flat))
+def _check_crop(operator: ForwardOperator, x: Tensor, y: Tensor) -> None:
+    box = tuple(slice(size // 4, size - size // 5) for size in x.shape)
+    if cropped := operator.crop(box):
+        part, measured, inside = complete_operator(cropped[0]), cropped[1], torch.zeros_like(x)
+        inside[box] = x[box]
+        wanted = operator.forward(inside)[measured]
+        expect_close(part.forward(x[box]), wanted, _EXACT, "crop must match the whole operator")
+        _check_algebra(part, x[box], y[measured])
+        _check_prox(part, x[box], y[measured])
+
+
+def _check_at(acquisition: Acquisition, shape: Shape, device: Device) -> None:
+    operator = complete_operator(acquisition.build(shape, seeded(device)))
+    like = operator.adjoint(operator.forward(torch.ones(shape, device=device)))
     expect(like.shape == shape, f"adjoint must give the volume's shape, not {tuple(like.shape)}")
-    x = white_noise(like, seeded(1))
-    y = white_noise(operator.forward(x.clone()), seeded(3))
+    x = white_noise(like, seeded(device, 1))
+    y = white_noise(operator.forward(x.clone()), seeded(device, 3))
     with untouched(x, y):
         operator.forward(x)
         expect_like(operator.adjoint(y), x, "adjoint")
         expect_like(operator.interpolate(y), x, "interpolate")
         operator.prox(x, y, 1.0)
-    again = acquisition.build(shape, seeded()).forward(x)
+    again = acquisition.build(shape, seeded(device)).forward(x)
     expect_close(again, operator.forward(x), 1e-6, "one seed must build one operator")
-    unmeasured = ~torch.as_tensor(operator.sampled).bool()
-    expect(not (again * unmeasured).any(), "forward must be zero where `sampled` is false")
-    _check_algebra(operator, x, y)
-    _check_prox(operator, x, y)
-    _check_select(operator, x, y)
+    unmeasured = again * (operator.sampled == 0)
+    expect(not unmeasured.any(), "forward must be zero where `sampled` is false")
+    for check in (_check_algebra, _check_prox, _check_select, _check_crop):
+        check(operator, x, y)
 
 
-def check_operator(acquisition: Acquisition, shapes: Iterable[Shape] = SHAPES) -> None:
-    """Linearity, adjoint, autograd, prox and select, at odd and even sizes."""
+def check_operator(
+    acquisition: Acquisition, shapes: Iterable[Shape] = SHAPES, device: Device = "cpu"
+) -> None:
+    """Linearity, adjoint, autograd, prox, select and crop, at odd and even sizes."""
     for shape in shapes:
         try:
-            _check_at(acquisition, shape)
+            _check_at(acquisition, shape, device)
         except ContractError as error:
             raise ContractError(f"at shape {shape}: {error}") from None

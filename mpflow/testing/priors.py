@@ -9,7 +9,7 @@ from mpflow.protocols import AuxGuidance, Context, Prior
 from mpflow.scans.contrasts import ANY
 from mpflow.solver.tiles import context_of
 from mpflow.testing import toys
-from mpflow.testing.promises import expect, expect_close, expect_like, seeded, untouched
+from mpflow.testing.promises import Device, expect, expect_close, expect_like, seeded, untouched
 
 _LEVEL = 0.2
 _LAST = (slice(2, 3), slice(None), slice(None))
@@ -17,10 +17,10 @@ _ALONE = "a slice must not depend on the others in its batch"
 
 
 @torch.no_grad()
-def check_prior(prior: Prior) -> None:
-    """It removes noise, repeatably and slice by slice, with or without an aux."""
-    context, truth = toys.context(), toys.AXIAL.slices(toys.volume("t2"))
-    noisy = truth + _LEVEL * white_noise(truth, seeded())
+def check_prior(prior: Prior, device: Device = "cpu") -> None:
+    """It removes noise, repeatably and slice by slice, with or without a guide."""
+    context, truth = toys.context("t1", device), toys.AXIAL.slices(toys.volume("t2", device))
+    noisy = truth + _LEVEL * white_noise(truth, seeded(device))
     unnamed = attrs.evolve(context, contrast=ANY, aux_contrast=ANY)
     for given in (context, context.without_aux(), unnamed):
         with untouched(noisy, given):
@@ -33,7 +33,7 @@ def check_prior(prior: Prior) -> None:
         again = denoise(noisy, _LEVEL).image
         expect_close(again, estimate.image, 1e-5, "one input must give one estimate")
 
-    beside_blanks = noisy * torch.tensor([0, 0, 1])[:, None, None]
+    beside_blanks = noisy * truth.new_tensor([0, 0, 1])[:, None, None]
     together = prior.bind(context)(beside_blanks, _LEVEL).image
     expect_like(together, noisy, "the estimate of a blank slice")
     alone = prior.bind(context_of(context, _LAST))(noisy[_LAST], _LEVEL).image
@@ -53,28 +53,27 @@ def _loss_and_gradient(
     return loss.detach(), gradient
 
 
-def check_guidance(guidance: AuxGuidance) -> None:
-    """A differentiable loss for each slice, which favours the aux's anatomy where there is one."""
-    context, truth = toys.context(), toys.AXIAL.slices(toys.volume("t2"))
+def check_guidance(guidance: AuxGuidance, device: Device = "cpu") -> None:
+    """A differentiable loss for each slice, which favours the anatomy of the guide."""
+    context, truth = toys.context("t1", device), toys.AXIAL.slices(toys.volume("t2", device))
     slices = context.first
     loss, gradient = _loss_and_gradient(guidance, context, slices)
     expect(gradient.any(), "the gradient must not be zero")
     again, _ = _loss_and_gradient(guidance, context, slices)
     expect_close(again, loss, 1e-5, "one input must give one loss")
 
-    beside_blanks = slices * torch.tensor([0, 0, 1])[:, None, None]
+    beside_blanks = slices * truth.new_tensor([0, 0, 1])[:, None, None]
     _, together = _loss_and_gradient(guidance, context, beside_blanks)
     _, alone = _loss_and_gradient(guidance, context_of(context, _LAST), slices[_LAST])
     expect_close(together[_LAST], alone, 0.1, _ALONE)  # bf16 gradients are rough
 
-    partial = toys.context()
-    for layer in (partial.coverage, partial.aux_stack, partial.seen_stack):
-        layer[0] = 0
+    partial = toys.context("t1", device)
+    partial.coverage[0] = partial.aux_stack[0] = partial.seen_stack[0] = 0
     _, gradient = _loss_and_gradient(guidance, partial, slices)
-    expect(not gradient[0].any(), "it must leave alone a slice that the aux does not cover")
+    expect(not gradient[0].any(), "it must leave alone a slice that the guide does not cover")
 
     def favours_truth(aux: str) -> bool:
-        bound = guidance.bind(toys.context(aux))
+        bound = guidance.bind(toys.context(aux, device))
         return bool(bound(truth).sum() < bound(truth.roll((5, 5), (1, 2))).sum())
 
     # A pixel-wise loss can do so only between equal contrasts.

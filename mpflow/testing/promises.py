@@ -8,6 +8,8 @@ import attrs
 import torch
 from torch import Generator, Tensor
 
+Device = str | torch.device
+
 
 class ContractError(AssertionError):
     """A component does not keep its protocol."""
@@ -27,21 +29,20 @@ def expect_close(found: Tensor, wanted: Tensor, tolerance: float, promise: str) 
 
 
 def expect_like(found: Tensor, like: Tensor, what: str) -> None:
-    same = found.shape == like.shape and found.dtype == like.dtype
-    expect(same, f"{what} must be {like.dtype} of shape {tuple(like.shape)}")
+    same = (found.shape, found.dtype, found.device) == (like.shape, like.dtype, like.device)
+    expect(same, f"{what} must be {like.dtype} of shape {tuple(like.shape)}, on {like.device}")
     expect(found.isfinite().all(), f"{what} must be finite")
 
 
-def seeded(seed: int = 0) -> Generator:
-    return Generator().manual_seed(seed)
+def seeded(device: Device, seed: int = 0) -> Generator:
+    return Generator(device).manual_seed(seed)
 
 
 def _tensors(values: Any) -> Iterator[Tensor]:
     if isinstance(values, Tensor):
         yield values
     elif isinstance(values, list | tuple):
-        for value in values:
-            yield from _tensors(value)
+        yield from (tensor for value in values for tensor in _tensors(value))
     elif attrs.has(type(values)):
         yield from _tensors(attrs.astuple(values, recurse=False))
 

@@ -7,7 +7,7 @@ from mpflow.numerics.random import white_noise
 from mpflow.protocols import Posterior, Sampler, Seeder, State
 from mpflow.solver.sampling import sample
 from mpflow.testing import toys
-from mpflow.testing.promises import expect, expect_close, expect_like, seeded, untouched
+from mpflow.testing.promises import Device, expect, expect_close, expect_like, seeded, untouched
 
 _PHASES = (1.0, 0.6 + 0.8j)
 _REPEATABLE = "all randomness must come from the generator that is passed"
@@ -26,7 +26,7 @@ def _advance(
 
 def _check_sampler_on(sampler: Sampler, posterior: Posterior) -> None:
     def until_halfway(seed: int) -> tuple[State, Generator]:
-        generator = seeded(seed)
+        generator = seeded(posterior.first.device, seed)
         state = sampler.start(posterior, white_noise(posterior.first, generator))
         expect(state.step == 0, "start must give step 0")
         expect_like(state.image, posterior.first, "state.image")
@@ -49,23 +49,23 @@ def _check_sampler_on(sampler: Sampler, posterior: Posterior) -> None:
 
 
 @torch.no_grad()
-def check_sampler(sampler: Sampler) -> None:
+def check_sampler(sampler: Sampler, device: Device = "cpu") -> None:
     """It repeats from a seed, stops and resumes, and fits the data; on real and complex slices."""
     for phase in _PHASES:
-        posterior = toys.posterior(sampler, phase)
+        posterior = toys.posterior(sampler, phase, device)
         with untouched(posterior):
             _check_sampler_on(sampler, posterior)
 
 
 @torch.no_grad()
-def check_seeder(seeder: Seeder) -> None:
+def check_seeder(seeder: Seeder, device: Device = "cpu") -> None:
     """It repeats from a seed, and gives a state that the sampler can finish."""
     sampler = toys.Wandering()
     for phase in _PHASES:
-        posterior = toys.posterior(sampler, phase)
+        posterior = toys.posterior(sampler, phase, device)
         with untouched(posterior):
-            state = seeder.seed(sampler, posterior, seeded())
+            state = seeder.seed(sampler, posterior, seeded(device))
         expect(0 <= state.step <= sampler.steps, "it must not go past the sampler's last step")
         expect_like(state.x, posterior.first, "state.x")
-        first, second = (sample(sampler, posterior, seeded(), seeder).image for _ in range(2))
-        expect_close(second, first, 1e-5, _REPEATABLE)
+        first, again = (sample(sampler, posterior, seeded(device), seeder) for _ in range(2))
+        expect_close(again.image, first.image, 1e-5, _REPEATABLE)

@@ -29,22 +29,18 @@ from mpflow.solver.problem import Guide, Method, Problem
 from mpflow.solver.slabs import slabs
 from mpflow.solver.solve import bind
 from mpflow.solver.tiles import Tiling
-from mpflow.testing.promises import seeded
+from mpflow.testing.promises import Device, seeded
 
 SHAPE = (49, 54, 3)  # odd, and even but no multiple of 4
 AXIAL = Plane((2, 0, 1))
 _NOISE = 0.01
+_phantom = cache(head_phantom)
 
 
-@cache
-def _volume(contrast: str) -> Tensor:
-    data = head_phantom(SHAPE, voxel=1.5)[contrast].data
-    return torch.from_numpy(data / intensity_scale(data)).float()
-
-
-def volume(contrast: str) -> Tensor:
+def volume(contrast: str, device: Device = "cpu") -> Tensor:
     """The middle of the head phantom, with bright tissue at 1."""
-    return _volume(contrast).clone()
+    data = _phantom(SHAPE, voxel=1.5)[contrast].data
+    return torch.from_numpy(data / intensity_scale(data)).float().to(device)
 
 
 @attrs.frozen
@@ -89,20 +85,19 @@ class Wandering(Sampler):
         return State(image + 0.02 * white_noise(image, generator), image, state.step + 1)
 
 
-def _slab(aux: str, phase: complex) -> Posterior:
-    operator = ColumnPairs()
-    y = measure(operator, volume("t2") * phase, _NOISE, seeded())
-    problem = Problem(operator, y, _NOISE, SHAPE, (Guide(volume(aux), None, aux),), "t2")
-    return next(slabs(problem, AXIAL, 2**62))[1]
+def _slab(aux: str, phase: complex, device: Device) -> Posterior:
+    operator, guides = ColumnPairs(), (Guide(volume(aux, device), None, aux),)
+    y = measure(operator, volume("t2", device) * phase, _NOISE, seeded(device))
+    return next(slabs(Problem(operator, y, _NOISE, SHAPE, guides, "t2"), AXIAL, 2**62))[1]
 
 
-def context(aux: str = "t1") -> Context:
+def context(aux: str = "t1", device: Device = "cpu") -> Context:
     """Of the T2 phantom, measured by `ColumnPairs`."""
-    return _slab(aux, 1.0).context
+    return _slab(aux, 1.0, device).context
 
 
-def posterior(sampler: Sampler, phase: complex = 1.0) -> Posterior:
+def posterior(sampler: Sampler, phase: complex, device: Device) -> Posterior:
     """Its slices are complex if `phase` is."""
-    slab, guided = _slab("t1", phase), complete(Sampler, sampler).uses_guidance
+    slab, guided = _slab("t1", phase, device), complete(Sampler, sampler).uses_guidance
     method = Method(sampler, Smoothing(), Darkening() if guided else None)
     return bind(slab, method, Tiling.of(slab, 2**62))

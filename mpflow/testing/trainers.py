@@ -6,9 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mpflow.data.phantom import head_phantom
+from mpflow.numerics.device import choose_device
 from mpflow.protocols import Trainer, TrainingJob
 from mpflow.scans.write import write_image
-from mpflow.testing.promises import expect
+from mpflow.testing.promises import Device, expect
 
 
 def _write_dataset(root: Path) -> None:
@@ -26,17 +27,18 @@ def _files(folder: Path) -> dict[Path, bytes]:
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
-def check_trainer(trainer: Trainer) -> None:
+def check_trainer(trainer: Trainer, device: Device = "cpu") -> None:
     """On two phantom heads, it writes weights that repeat from a seed. Give it only a few steps."""
     with TemporaryDirectory() as scratch:
         data, first, second = (Path(scratch, name) for name in ("data", "first", "second"))
         _write_dataset(data)
-        dataset = _files(data)
-        figures = trainer.train(TrainingJob((data,), first))
+        dataset, device = _files(data), choose_device(device)
+        figures = trainer.train(TrainingJob((data,), first, device))
         expect(all(map(math.isfinite, figures.values())), "its figures must be finite")
         expect(_files(data) == dataset, "it must leave the dataset as it is")
         expect(written := _files(first), "it must write into job.output, which may not exist yet")
-        trainer.train(TrainingJob((data,), second))
-        expect(_files(second) == written, "all randomness must come from job.seed")
-        trainer.train(TrainingJob((data,), first))
+        trainer.train(TrainingJob((data,), second, device))
+        repeats = _files(second) == written or device.type != "cpu"  # a GPU adds up in any order
+        expect(repeats, "all randomness must come from job.seed")
+        trainer.train(TrainingJob((data,), first, device))
         expect(_files(first) == written, "running a finished job again must change nothing")
