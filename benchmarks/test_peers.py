@@ -14,6 +14,7 @@ from scipy import ndimage
 import mpflow
 from mpflow.data.bids import find_visits
 from mpflow.pipeline.reconstruct.case import load_case
+from mpflow.pipeline.reconstruct.plan import resolve
 from mpflow.pipeline.reconstruct.run import run_case
 from mpflow.recipe import load_recipe
 from mpflow.scans.intensity import intensity_scale
@@ -30,6 +31,7 @@ class Race:
     """One simulated T2 scan, and each method's (seconds, PSNR) on it."""
 
     task: str
+    images: tuple  # the scan, and its guides
     case: object
     truth: np.ndarray
     inside: np.ndarray
@@ -51,7 +53,8 @@ class Race:
 
     def recipe(self, name):
         recipe = load_recipe(name, [f"sampler.steps={DTV_STEPS[self.task]}"] * (name == "dtv"))
-        return self.time(name, lambda: run_case(self.case, recipe).data)
+        plan = resolve(recipe, *self.images)
+        return self.time(name, lambda: run_case(self.case, plan).data)
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +68,9 @@ def race(data, pytestconfig):
         span = slice(first, first + slices if slices else None)
         t2, t1 = (attrs.evolve(image, data=image.data[..., span].copy()) for image in whole)
         scan = mpflow.simulate(t2, recipe=task).scan
-        case = load_case(scan, t1, load_recipe(), torch.Generator())
-        made[task, slices] = Race(
-            task, case, t2.data, ndimage.binary_erosion(t2.data > 0, iterations=3, border_value=1)
-        )
+        case = load_case(resolve(load_recipe(), scan, [t1]), scan, [t1], torch.device("cpu"))
+        inside = ndimage.binary_erosion(t2.data > 0, iterations=3, border_value=1)
+        made[task, slices] = Race(task, (scan, [t1]), case, t2.data, inside)
         return made[task, slices]
 
     yield prepare
@@ -118,12 +120,12 @@ def test_fast_against_deepinv(race, task, figure):
 
     own, few = race(task, SLICES), race(task, 2)
     setting, steps = deepinv_tv.tune(
-        few.case.problem, lambda x: few.psnr(few.case.in_scan_units(x))
+        few.case.problem, lambda x: few.psnr(few.case.output.in_scan_units(x))
     )
 
     def peer():
         [last] = islice(deepinv_tv.iterates(own.case.problem, *setting), steps - 1, steps)
-        return own.case.in_scan_units(last)
+        return own.case.output.in_scan_units(last)
 
     _beats(
         figure,

@@ -16,17 +16,19 @@ from benchmarks.study.keys import key_of
 from benchmarks.study.plan import Plan
 from benchmarks.study.segmenter import Segmenter
 from benchmarks.study.subjects import Subject
-from mpflow.solver.problem import Method
-from mpflow.weights import load_tensors, save_tensors
-from mpflow.pipeline.reconstruct.case import Case, load_case
-from mpflow.pipeline.reconstruct.plan import provenance
-from mpflow.pipeline.reconstruct.run import run_case
 from mpflow.pipeline.evaluate.metrics import score
+from mpflow.pipeline.reconstruct.case import Case, load_case
+from mpflow.pipeline.reconstruct.plan import Plan as RunPlan
+from mpflow.pipeline.reconstruct.plan import resolve, with_fitting_parts
+from mpflow.pipeline.reconstruct.provenance import file_hashes
+from mpflow.pipeline.reconstruct.run import run_case
 from mpflow.pipeline.simulate import Simulation
 from mpflow.protocols import Comparison, ForwardOperator
-from mpflow.recipe import Recipe, load_recipe, to_table
+from mpflow.recipe import Recipe, load_recipe, to_json, to_table
 from mpflow.scans.atomic import atomic
 from mpflow.scans.intensity import intensity_scale
+from mpflow.solver.problem import Method
+from mpflow.weights import load_tensors, save_tensors
 
 Figures = dict[str, float]
 SECONDS = "seconds"  # of CPU time for a slice; it stands among a cell's figures
@@ -65,10 +67,15 @@ class Trial:
 
     @cached_property
     def case(self) -> Case:
-        made, contrasts = self.simulation, (self.plan.contrast, self.plan.aux_contrast)
+        made, guides = self.simulation, self.subject.images[1:2]
         known = attrs.evolve(self.recipe, noise=made.noise, scale=self.subject.peak, register=False)
-        generator = torch.Generator(self.device).manual_seed(known.seed)
-        return load_case(made.scan, self.subject.images[1], known, generator, *contrasts)
+        return load_case(self.resolved(known), made.scan, guides, self.device)
+
+    def resolved(self, recipe: Recipe) -> RunPlan:
+        """A recipe on this scan, with the scan's true operator."""
+        recipe = attrs.evolve(recipe, operator=self.recipe.operator)
+        contrasts = self.plan.contrast, self.plan.aux_contrast
+        return resolve(recipe, self.simulation.scan, self.subject.images[1:2], *contrasts)
 
 
 @attrs.frozen(eq=False)
@@ -112,11 +119,16 @@ class Cell:
     judge: Judge
     folder: Path
 
+    @property
+    def fitted(self) -> Recipe:
+        """The recipe as it runs on this task. Finding it needs no simulation."""
+        return with_fitting_parts(self.recipe.for_operator(self.trial.operator["name"]))
+
     def _paths(self) -> tuple[Path, Path]:
         trial, subject = self.trial, self.trial.subject
-        record = provenance(self.recipe.for_operator(trial.operator["name"]))
-        method = [record["recipe"].get(key) for key in [*attrs.fields_dict(Method), "seed"]]
-        image = key_of(trial.key, method, record["sha256"])
+        table = to_json(recipe := self.fitted)
+        method = [table.get(key) for key in attrs.fields_dict(Method)]
+        image = key_of(trial.key, method, file_hashes(recipe))
         figures = key_of(image, self.judge.key, subject.lesion, subject.region)
         return self.folder / f"{image}.safetensors", self.folder / f"{figures}.json"
 
@@ -131,8 +143,9 @@ class Cell:
     def compute(self) -> None:
         image_path, figures_path = self._paths()
         if not image_path.exists():
-            case, began = self.trial.case, time.process_time()
-            result = torch.from_numpy(run_case(case, self.recipe).data)
+            case, plan = self.trial.case, self.trial.resolved(self.recipe)
+            began = time.process_time()
+            result = torch.from_numpy(run_case(case, plan).data)
             seconds = (time.process_time() - began) / result.shape[2]
             save_tensors(image_path, "study", {"image": result}, {SECONDS: seconds})
         tensors, timing = load_tensors(image_path, "study")

@@ -13,7 +13,7 @@ from benchmarks.study.segmenter import train_segmenter
 from benchmarks.study.subjects import find_labelled, load_subject
 from benchmarks.study.tables import page, scores_csv
 from mpflow.errors import MpflowError
-from mpflow.pipeline.reconstruct.plan import provenance
+from mpflow.pipeline.reconstruct.provenance import file_hashes
 from mpflow.protocols import TrainingJob
 from mpflow.scans.atomic import atomic
 
@@ -65,7 +65,7 @@ class Study:
             stored = [found for cell in cells if (found := cell.stored())]
             if len(stored) == len(cells):
                 figures[task, arm], titles[arm] = stored, cells[0].recipe.description
-                weights |= provenance(cells[0].recipe)["sha256"]
+                weights |= file_hashes(cells[0].fitted)
         subjects = [cell.trial.subject for cell in cells]
         ceiling = [cells[0].judge.ceiling(subject) for subject in subjects]
         names, slices = [subject.name for subject in subjects], subjects[0].lesion.shape[2]

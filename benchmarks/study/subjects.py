@@ -11,8 +11,8 @@ from torch import Tensor
 
 from mpflow.data.bids import find_visits
 from mpflow.errors import MpflowError
-from mpflow.pipeline.evaluate.truth_grid import Grid
 from mpflow.pipeline.evaluate.metrics import head_region
+from mpflow.pipeline.evaluate.truth_grid import Grid
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import read_image
 from mpflow.scans.types import Image
