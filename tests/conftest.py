@@ -1,15 +1,37 @@
 """Fixtures that several folders of tests share. Every scan here is a phantom."""
 
+import sys
+
 import pytest
 import torch
 
 from mpflow.data.phantom import head_phantom
+from mpflow.registry import registry
 from mpflow.scans.write import write_image
 
 
 @pytest.fixture
 def generator():
     return torch.Generator().manual_seed(0)
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Lays a distribution out as pip would, ahead of all others."""
+
+    def add(name, source):
+        info = tmp_path / f"{name}-1.0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[mpflow]\n{name} = {name}\n")
+        (tmp_path / f"{name}.py").write_text(source)
+        monkeypatch.syspath_prepend(tmp_path)
+        registry.cache_clear()
+
+    yield add
+    for module in tmp_path.glob("*.py"):
+        sys.modules.pop(module.stem, None)
+    registry.cache_clear()
 
 
 @pytest.fixture(scope="session")

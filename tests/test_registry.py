@@ -30,25 +30,6 @@ def mpflow_components():
 """
 
 
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Lays a distribution out as pip would, ahead of all others."""
-
-    def add(name, source):
-        info = tmp_path / f"{name}-1.0.dist-info"
-        info.mkdir()
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[mpflow]\n{name} = {name}\n")
-        (tmp_path / f"{name}.py").write_text(source)
-        monkeypatch.syspath_prepend(tmp_path)
-        registry.cache_clear()
-
-    yield add
-    for module in tmp_path.glob("*.py"):
-        sys.modules.pop(module.stem, None)
-    registry.cache_clear()
-
-
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

@@ -12,7 +12,7 @@ import mpflow
 from mpflow import MpflowError, testing
 from mpflow.adapters import DeepinvPhysics, DenoiserPrior
 from mpflow.data.phantom import head_phantom
-from mpflow.solver.operators import prox
+from mpflow.protocols import complete_operator
 from mpflow.scans.types import KSpace
 from mpflow.testing import toys
 
@@ -67,7 +67,7 @@ def test_forward_and_prox_are_those_of_deepinv(name, generator):
     operator, images = adapted.build(SHAPE, generator), random(4, 1, 18, 16)
     volume, theirs = images[:, 0].permute(1, 2, 0), adapted.physics.A(images)
     torch.testing.assert_close(operator.forward(volume)[0], theirs[:, 0].permute(1, 2, 0))
-    ours = prox(operator, volume**2, operator.forward(volume), 0.25)
+    ours = complete_operator(operator).prox(volume**2, operator.forward(volume), 0.25)
     wanted = adapted.physics.prox_l2(images**2, theirs, gamma=4.0)
     torch.testing.assert_close(ours, wanted[:, 0].permute(1, 2, 0), atol=1e-3, rtol=0)
 

@@ -1,31 +1,18 @@
 """The command line."""
 
 import io
+import json
+import re
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import nibabel as nib
 import pytest
 
-from mpflow.cli import main
 from mpflow.recipe import from_table, load_recipe
 from mpflow.scans.write import write_image
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """A command's exit status (or message), and what it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "200")
-
-    def call(line):
-        monkeypatch.setattr(sys, "argv", ["mpflow", *line.split()])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, capsys.readouterr().out
-
-    return call
 
 
 @pytest.fixture
@@ -46,9 +33,10 @@ def test_help_does_not_import_torch():
 def test_reconstruct_says_what_it_inferred(run, scan, block):
     status, said = run("reconstruct thick_T2w.nii.gz --aux sub-1_T1w.nii -o new/out.nii.gz")
     assert status == 0
-    assert "factors [1, 1, 4]" in said
-    assert "contrast t2" in said
-    assert "aux contrast t1" in said
+    assert "voxels of 1 × 1 × 4 mm, refined to 1 × 1 × 1 mm" in said
+    assert re.search(r"^Scan: .*contrast is t2", said, re.MULTILINE)
+    assert "Guide sub-1_T1w.nii: " in said
+    assert json.loads(Path("new/out.mpflow.json").read_text())["plan"]["aux_contrast"] == "t1"
     assert nib.load("new/out.nii.gz").shape == block["t2"].data.shape
 
 

@@ -5,8 +5,8 @@ import torch
 
 from mpflow import MpflowError
 from mpflow.numerics import flow
-from mpflow.weights import save_tensors
 from mpflow.protocols import Context, Estimate
+from mpflow.weights import save_tensors
 from mpflow_flow.flow_stage import flow_matching_loss
 from mpflow_flow.prior import Flow
 

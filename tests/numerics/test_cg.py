@@ -2,9 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from mpflow.errors import MpflowError
 from mpflow.numerics.cg import conjugate_gradients
-from mpflow.solver.operators import require_adjoint
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
@@ -28,11 +26,3 @@ def test_systems_in_a_batch_do_not_feel_each_other(generator):
     together = conjugate_gradients(diagonal.mul, targets, 3, axes=(1,))
     for solved, target in zip(together, targets, strict=True):
         assert_close(solved, conjugate_gradients(diagonal.mul, target, 3), atol=0, rtol=1e-4)
-
-
-def test_an_operator_with_a_wrong_adjoint_is_named():
-    class Doubling:
-        forward, adjoint = staticmethod(lambda x: 2 * x), staticmethod(lambda y: y)
-
-    with pytest.raises(MpflowError, match="'doubling' has a wrong adjoint"):
-        require_adjoint(Doubling(), torch.ones(4, 4, 2), "doubling")

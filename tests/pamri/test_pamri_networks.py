@@ -8,7 +8,6 @@ from mpflow_pamri.encoders import Design
 from mpflow_pamri.guidance import DensePamri, Pamri
 from mpflow_pamri.patch import PatchEncoders
 from mpflow_pamri.resnet import resnet18
-from mpflow_pamri.storage import load_encoders
 
 
 def test_the_resnet_has_the_published_size():
@@ -36,9 +35,9 @@ def test_the_shipped_files_are_small():
 def test_weights_of_another_kind_or_shape_are_refused(tmp_path):
     [path] = DensePamri().files()
     with pytest.raises(MpflowError, match="does not hold mpflow's 'pamri' weights"):
-        load_encoders(path, PatchEncoders)
+        PatchEncoders.weights().load(path)
     tensors, design = load_tensors(path, "dense-pamri")
     for change in {"width": 8}, {"width": 10**9}, {"contrasts": []}:
         save_tensors(tmp_path / "changed", "dense-pamri", tensors, design | change)
         with pytest.raises(MpflowError, match="changed: its tensors do not fit"):
-            load_encoders(tmp_path / "changed", DenseEncoders)
+            DenseEncoders.weights().load(tmp_path / "changed")

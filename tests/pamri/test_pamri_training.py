@@ -14,7 +14,6 @@ from mpflow_pamri import patch, retrieval
 from mpflow_pamri.dense import DenseEncoders
 from mpflow_pamri.guidance import DensePamri
 from mpflow_pamri.subjects import split_sources
-from mpflow_pamri.storage import load_encoders
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +39,7 @@ def test_patch_training_moves_every_part_and_claims_only_what_it_saw(bids, tmp_p
         changes = {"width": 2, "crops": 2, "contrasts": {"PDw": 1.0}}
         figures = train(bids, tmp_path / str(steps), None, steps, **changes)
     before, after = (
-        load_encoders(tmp_path / s / "pamri.safetensors", patch.PatchEncoders) for s in "03"
+        patch.PatchEncoders.weights().load(tmp_path / s / "pamri.safetensors") for s in "03"
     )
     assert after.design.contrasts == ("t2", "flair")
     assert set(figures) == {"loss", "t2 retrieval", "flair retrieval", "chance"}
@@ -52,7 +51,7 @@ def test_fine_tuning_starts_from_the_weights_and_can_change_the_pair(bids, tmp_p
     changes = {"start": "shipped", "contrasts": {"t1": 1.0}, "aux_contrast": "FLAIR"}
     train(bids, tmp_path, "train-pamri-dense", 0, **changes)
     [shipped], [tuned] = DensePamri().files(), DensePamri(str(tmp_path)).files()
-    shipped, tuned = (load_encoders(path, DenseEncoders) for path in (shipped, tuned))
+    shipped, tuned = (DenseEncoders.weights().load(path) for path in (shipped, tuned))
     assert (tuned.design.contrasts, tuned.design.aux_contrast) == (("t2", "t1"), "flair")
     torch.testing.assert_close(tuned.aux.state_dict(), shipped.aux.state_dict())
     torch.testing.assert_close(tuned.contrasts[1].state_dict(), shipped.contrasts[0].state_dict())

@@ -15,6 +15,7 @@ from mpflow.data.phantom import head_phantom
 from mpflow.scans.atomic import check_outputs
 from mpflow.scans.read import read_image
 from mpflow.scans.write import write_image
+from mpflow_pamri.dense import DenseEncoders
 
 QUICK = {"recipe": "interpolate"}
 DRAWS = {"samples": 2, "settings": ["sampler.steps=2"]}
@@ -109,13 +110,10 @@ def test_a_users_own_files_of_those_names_stay(scan):
 
 
 def test_an_output_folder_called_shipped_is_a_folder(tmp_path, monkeypatch):
-    from mpflow_pamri import storage
-    from mpflow_pamri.dense import DenseEncoders
-
-    encoders = storage.load_encoders(storage.weights_file("shipped", DenseEncoders), DenseEncoders)
-    written = []
-    monkeypatch.setattr(storage, "save_weights", lambda path, *_: written.append(path))
-    storage.save_encoders(Path("shipped"), encoders)
+    weights = DenseEncoders.weights()
+    encoders, written = weights.load(weights.find("shipped")), []
+    monkeypatch.setattr("mpflow.weights.save_tensors", lambda path, *_: written.append(path))
+    weights.save(Path("shipped"), encoders, {})
     assert written == [Path("shipped/dense-pamri.safetensors")]
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from mpflow.solver.planes import Plane, SliceOperator
 from mpflow.protocols import Context, Estimate, Posterior
+from mpflow.solver.planes import Plane, SliceOperator
 from mpflow_operators.image.separable import Separable
 
 

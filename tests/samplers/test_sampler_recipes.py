@@ -4,11 +4,13 @@ import attrs
 import pytest
 import torch
 
-from mpflow.solver.operators import interpolate, measure, white_noise
-from mpflow.solver.problem import Method, Problem
+from mpflow.numerics.random import white_noise
+from mpflow.protocols import Sampler, complete, gain
+from mpflow.recipe import component, load_recipe
+from mpflow.solver.operators import linear_estimate, measure
+from mpflow.solver.problem import Guide, Method, Problem
 from mpflow.solver.sampling import advance
 from mpflow.solver.solve import solve
-from mpflow.recipe import component, load_recipe
 from mpflow.testing import toys
 from mpflow_operators.kspace.single_coil import SingleCoil
 from mpflow_samplers import DPS, DiffPIR, DirectionalTV, Draw, DynamicDPS, Guided, Proximal
@@ -23,6 +25,8 @@ SAMPLERS = [
     Draw(steps=3, level=0.05),
     DirectionalTV(steps=5),
 ]
+# Steps, and draws to average. One draw has twice the squared error of the posterior's mean.
+ENOUGH = {Guided: (14, 2), DPS: (20, 2), DiffPIR: (3, 2), Draw: (4, 5)}
 OPERATORS = {
     "thick": {"name": "super-resolution", "factors": [1, 3, 1]},
     "no free axis": {"name": "super-resolution", "factors": [2, 2, 1.5]},
@@ -43,17 +47,25 @@ def problem_of(kind, generator):
     if kind == "complex":
         operator, truth = SingleCoil(operator.sampled, real=False), truth * (0.6 + 0.8j)
     y = measure(operator, truth, 0.01, generator)
-    return Problem(operator, y, 0.01, truth.shape, toys.volume("t1"), None, "t2", "t1"), truth
+    guide = Guide(toys.volume("t1"), contrast="t1")
+    return Problem(operator, y, 0.01, truth.shape, (guide,), "t2"), truth
 
 
 @pytest.mark.parametrize("kind", OPERATORS)
 @pytest.mark.parametrize("sampler", SAMPLERS, ids=name_of)
 def test_every_sampler_solves_every_operator(sampler, kind, generator):
     problem, truth = problem_of(kind, generator)
+    operator, y = problem.operator, problem.measurement
+    steps, samples = ENOUGH.get(type(sampler), (sampler.steps, 1))
+    prior = component("prior", {"name": "flow"}).for_sampler(complete(Sampler, sampler))
     guidance = component("guidance", {"name": "canny"})
-    x, _ = solve(problem, Method(sampler, toys.Smoothing(), guidance), generator)
+    x, _ = solve(
+        problem, Method(attrs.evolve(sampler, steps=steps), prior, guidance, samples=samples)
+    )
     assert x.dtype == truth.dtype
-    assert (x - truth).norm() < 0.25 * truth.norm()
+    # A sampler that did nothing would give one of these two.
+    for given in (operator.interpolate(y), linear_estimate(operator, y, 0.01, gain(operator, x))):
+        assert (x - truth).norm() < 0.99 * (given - truth).norm()
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS, ids=name_of)
@@ -79,13 +91,13 @@ def test_a_recipe_beats_interpolation_on_the_phantom(name, generator):
     quick = ["seeder.seeds=2", "seeder.steps=1"] if name == "paper" else []
     recipe = load_recipe(name, quick).for_operator("super-resolution")
     method = Method(recipe.sampler, recipe.prior, recipe.guidance, recipe.seeder)
-    plain = interpolate(problem.operator, problem.measurement)
-    assert (solve(problem, method, generator)[0] - truth).norm() < (plain - truth).norm()
+    plain = problem.operator.interpolate(problem.measurement)
+    assert (solve(problem, method)[0] - truth).norm() < (plain - truth).norm()
 
 
 def test_the_interpolate_recipe_is_zero_filling(generator):
     problem, _ = problem_of("complex", generator)
-    x, _ = solve(problem, Method(load_recipe("interpolate").sampler), generator)
+    x, _ = solve(problem, Method(load_recipe("interpolate").sampler))
     shifted = torch.fft.ifftshift(problem.measurement, (0, 1))
     expected = torch.fft.fftshift(torch.fft.ifft2(shifted, dim=(0, 1), norm="ortho"), (0, 1))
     torch.testing.assert_close(x, expected)

@@ -2,8 +2,8 @@ import torch
 from torch.testing import assert_close
 
 from mpflow.numerics.random import white_noise
-from mpflow.solver.phase import PhasedDenoiser, smooth_phase, without_phase
 from mpflow.protocols import Estimate
+from mpflow.solver.phase import PhasedDenoiser, smooth_phase, without_phase
 
 ROWS, COLS = torch.meshgrid(torch.arange(64.0), torch.arange(60.0), indexing="ij")
 RAMP = torch.exp(2j * torch.pi * (2 * ROWS / 64 - 3 * COLS / 60))[None]

@@ -6,9 +6,9 @@ import torch
 
 import mpflow
 from mpflow.data.phantom import head_phantom
-from mpflow.numerics import solver, windows
-from mpflow.solver.tiles import signal_cells
 from mpflow.scans.types import Image
+from mpflow.solver import solve, tiles, windows
+from mpflow.solver.air import signal_cells
 
 THICK = np.diag([1, 1, 4, 1.0])
 
@@ -25,10 +25,10 @@ def test_skipping_air_changes_less_than_the_noise(recipe, noise, shading, magnit
     parts = np.random.default_rng(0).normal(0, noise, (2, 96, 104, 6))
     data = head_in_air(shading) + parts[0]
     scan = Image((np.hypot(data, parts[1]) if magnitude else data).astype(np.float32), THICK)
-    monkeypatch.setattr(solver, "batch_pixels", lambda device: 20_000)  # some slabs are all air
+    monkeypatch.setattr(solve, "batch_pixels", lambda device: 20_000)  # some slabs are all air
     settings = {"views": 1, "sampler": {"steps": 3}}
     skipped = mpflow.reconstruct(scan, recipe=recipe, settings=settings).data
-    monkeypatch.setattr(solver, "signal_cells", lambda *given: signal_cells(*given) | True)
+    monkeypatch.setattr(tiles, "signal_cells", lambda *given: signal_cells(*given) | True)
     whole = mpflow.reconstruct(scan, recipe=recipe, settings=settings).data
     local = torch.nn.functional.avg_pool3d(torch.tensor(skipped - whole)[None], 8)
     assert local.abs().max() < 0.75 * noise

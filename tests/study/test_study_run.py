@@ -36,7 +36,7 @@ def folder(tmp_path, bids):
         shutil.copytree(PLAN.parent / part, tmp_path / part)
     (tmp_path / "plan.toml").write_text(TOY)
     (tmp_path / "weights").mkdir()
-    shutil.copy(mpflow_flow.prior.Flow().files()[0], tmp_path / "weights")
+    shutil.copy(mpflow_flow.prior.Flow("unrolled").files()[0], tmp_path / "weights")
     with (tmp_path / "arms/default.toml").open("a") as recipe:
         recipe.write(f"[prior]\nweights = '{tmp_path / 'weights'}'\n")
     shutil.copytree(bids, tmp_path / "test", ignore=shutil.ignore_patterns("sub-03"))

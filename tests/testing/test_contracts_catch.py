@@ -37,6 +37,15 @@ class Shift:
         return type(self)(self.gains[span])
 
 
+class Shade(Shift):
+    """Only the gains, which makes it local."""
+
+    def forward(self, x):
+        return x * self.gains
+
+    adjoint = forward
+
+
 OPERATOR_FAULTS = [
     ({}, None),
     ({"adjoint": lambda s, y: torch.fft.fftshift(y * s.gains, 1)}, r"17, 19.*adjoint\(y\)"),
@@ -59,6 +68,28 @@ def test_operator(fault, promise):
     faulty = type("Faulty", (Shift,), fault)
     settings = SimpleNamespace(build=lambda shape, g: faulty(1 + torch.rand(shape[2], generator=g)))
     expect_breach(testing.check_operator, settings, promise)
+
+
+@pytest.mark.parametrize(
+    ("crop", "promise"),
+    [
+        (lambda s, box: (Shade(s.gains[box[2]]), box), None),
+        (lambda s, box: (Shade(s.gains[box[2]].flip(0)), box), "crop must match"),
+        (lambda s, box: (Shade(s.gains[box[2]]), (slice(0, 3), *box[1:])), "crop must match"),
+    ],
+)
+def test_cropped_operator(crop, promise):
+    local = type("Local", (Shade,), {"crop": crop})
+    settings = SimpleNamespace(build=lambda shape, g: local(1 + torch.rand(shape[2], generator=g)))
+    expect_breach(testing.check_operator, settings, promise)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_an_operator_that_stays_on_the_cpu_fails_on_cuda_alone():
+    settings = SimpleNamespace(build=lambda shape, _: Shift(torch.linspace(1, 2, shape[2])))
+    testing.check_operator(settings)
+    with pytest.raises(RuntimeError, match="same device"):
+        testing.check_operator(settings, device="cuda")
 
 
 def test_operator_built_from_the_global_generator():

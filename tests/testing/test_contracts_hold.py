@@ -1,10 +1,14 @@
 """Every component that ships keeps the contract that strangers are held to."""
 
 import pytest
+import torch
 
 from mpflow import testing
+from mpflow.protocols import TrainingJob
+from mpflow.recipe import component
 from mpflow.registry import KINDS, registry
 
+NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 TINY_STAGE = {"schedule": {"steps": 2}}
 # Other components are checked with their defaults.
 SETTINGS = {
@@ -42,11 +46,25 @@ CASES = [
 ]
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)])
 @pytest.mark.parametrize(("kind", "name", "settings"), CASES)
-def test_shipped_component(kind, name, settings):
-    testing.check(kind, name, **settings)
+def test_shipped_component(kind, name, settings, device):
+    testing.check(kind, name, device=device, **settings)
 
 
 def test_every_shipped_plugin_loads():
     assert registry().faults == ()
     assert {case.values[0] for case in CASES} == set(KINDS)
+
+
+@pytest.mark.parametrize(("kind", "name", "settings"), [c for c in CASES if "trainer" in c.values])
+def test_a_trainer_leaves_the_global_generators_alone(kind, name, settings, bids, tmp_path):
+    def states():
+        return [
+            state.tolist() for state in (torch.get_rng_state(), *torch.cuda.get_rng_state_all())
+        ]
+
+    torch.rand(1)  # so that reseeding, whatever the seed, would show
+    before = states()
+    component(kind, {"name": name, **settings}).train(TrainingJob((bids,), tmp_path))
+    assert states() == before

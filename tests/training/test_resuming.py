@@ -14,7 +14,7 @@ from mpflow.data.phantom import head_phantom
 from mpflow.scans.write import write_image
 from mpflow.training import loop
 from mpflow_flow import trainer
-from mpflow_flow.storage import load_network, weights_file
+from mpflow_flow.network import WEIGHTS
 
 TINY = [
     "trainer.widths=[16,16,16]",
@@ -59,6 +59,16 @@ def test_a_checkpoint_of_other_settings_is_refused(bids, trained, change):
     with pytest.raises(MpflowError, match=f"differs in {change.partition('=')[0]}"):
         mpflow.train("prior", bids, trained[0], settings=[*TINY, change])
     assert weights(trained[0]) == before
+
+
+def test_deleting_the_record_lets_a_changed_run_go_on(bids, trained, tmp_path):
+    folder, steps = shutil.copytree(trained[0], tmp_path / "run"), []
+    longer = [*TINY, "trainer.unrolled.schedule.steps=5"]
+    with pytest.raises(MpflowError, match=r"delete training\.json"):
+        mpflow.train("prior", bids, folder, settings=longer)
+    (folder / "training.json").unlink()
+    mpflow.train("prior", bids, folder, settings=longer, progress=lambda *told: steps.append(told))
+    assert [done for what, done, _ in steps if "loss" in what] == [5]
 
 
 def test_a_moved_dataset_resumes_and_another_does_not(bids, trained, tmp_path):
@@ -109,7 +119,7 @@ def test_fine_tuning_learns_a_new_contrast_from_unregistered_pairs(
     inner = (slice(8, -8),) * 3
     assert np.corrcoef(aux[inner].float().ravel(), t1[:80][inner].ravel())[0, 1] > 0.98
     for stage in ("flow", "unrolled"):
-        start, tuned = (load_network(weights_file(s, stage), stage) for s in ("shipped", str(out)))
+        start, tuned = (WEIGHTS[stage].load(WEIGHTS[stage].find(s)) for s in ("shipped", str(out)))
         assert tuned.architecture.contrasts == (*start.architecture.contrasts, "pd")
         assert 0 < (tuned.head.weight - start.head.weight).abs().max() < 0.005
         moved = (tuned.target_label.weight[-1] - start.target_label.weight[0]).abs().max()

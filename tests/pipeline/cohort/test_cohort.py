@@ -314,3 +314,11 @@ def test_the_bids_validator_accepts_the_output(add, run, tmp_path):
     assert errors() == []
     next(tmp_path.glob("out/sub-01/**/*_T2w.json")).write_text("{}")
     assert errors(), "the validator did not look at the images"
+
+
+def test_sharp_headers_need_a_contrast_and_an_operator_as_the_message_says(add, run):
+    add("sub-01_T2w", thick=1)
+    with pytest.raises(MpflowError, match="--contrast and a --recipe that names an operator"):
+        run()
+    [outcome] = run(contrasts="t2", settings={"operator": {"name": "blur"}})
+    assert outcome.result == RESULT

@@ -1,5 +1,4 @@
 import attrs
-import nibabel as nib
 import numpy as np
 import pytest
 import torch
@@ -8,39 +7,44 @@ from scipy import fft
 from mpflow.data.phantom import head_phantom
 from mpflow.errors import MpflowError
 from mpflow.pipeline.reconstruct.case import load_case
-from mpflow.pipeline.reconstruct.guides import place_aux
-from mpflow.pipeline.reconstruct.operator import choose_operator, explain
+from mpflow.pipeline.reconstruct.plan import resolve
 from mpflow.recipe import load_recipe
-from mpflow.scans.types import KSpace
+from mpflow.scans.guide_intensity import as_guide
+from mpflow.scans.intensity import intensity_scale
+from mpflow.scans.types import Image, KSpace
+
+
+def case_of(scan, guide):
+    plan = resolve(load_recipe("default"), scan, [guide])
+    return load_case(plan, scan, [guide], torch.device("cpu"))
 
 
 def placed(aux, target, acceleration):
-    """The aux for single-coil k-space of the target, which has no position."""
+    """The case of single-coil k-space of the target, which has no position."""
     rng, axes, columns = np.random.default_rng(0), (0, 1), target.data.shape[1]
     mask = np.abs(np.arange(columns) - columns // 2) < 0.16 * columns / acceleration
     mask = np.broadcast_to(mask | (rng.random(columns) < 0.7 / acceleration), target.data.shape[:2])
     full = fft.fftshift(fft.fft2(fft.ifftshift(target.data, axes), None, axes, "ortho"), axes)
     full += rng.normal(0, 10, (*full.shape, 2)) @ [1, 1j]
-    scan, recipe = (
-        KSpace((full * mask[..., None])[None], mask[..., None].copy()),
-        load_recipe("default"),
-    )
-    measured = explain(scan, *choose_operator(scan, recipe), recipe, torch.Generator())
-    return place_aux(attrs.evolve(aux, source="aux.nii"), True, scan, measured, True)
+    scan = KSpace((full * mask[..., None])[None], mask[..., None].copy())
+    return case_of(scan, attrs.evolve(aux, source="aux.nii"))
 
 
 @pytest.mark.parametrize(("target", "acceleration"), [("t2", 4), ("flair", 8)])
 def test_aliasing_neither_moves_nor_uncovers_an_aligned_aux(slab, target, acceleration):
-    aligned, affine = placed(slab["t1"], slab[target], acceleration)
-    np.testing.assert_array_equal(aligned.data, slab["t1"].data)
-    np.testing.assert_array_equal(affine, slab["t1"].affine)
-    assert aligned.coverage.all()
+    t1, case = slab["t1"], placed(slab["t1"], slab[target], acceleration)
+    [guide] = case.problem.guides
+    unmoved = as_guide(t1).data
+    np.testing.assert_array_equal(guide.image, unmoved / np.float32(intensity_scale(unmoved)))
+    np.testing.assert_array_equal(case.output.affine, t1.affine)
+    assert guide.coverage.all()
 
 
 def test_an_aux_that_moved_on_the_same_grid_is_brought_back(slab):
     t1 = slab["t1"]
-    aligned, _ = placed(attrs.evolve(t1, data=np.roll(t1.data, (4, -3), (0, 1))), slab["t2"], 4)
-    np.testing.assert_allclose(np.array(aligned.findings["transform"])[:3, 3], [4, -3, 0], atol=0.4)
+    case = placed(attrs.evolve(t1, data=np.roll(t1.data, (4, -3), (0, 1))), slab["t2"], 4)
+    transform = np.array(case.inferred["registration"]["transform"])
+    np.testing.assert_allclose(transform[:3, 3], [4, -3, 0], atol=0.4)
 
 
 def test_an_aux_with_rows_and_columns_swapped_is_refused():
@@ -56,12 +60,12 @@ def test_without_a_position_the_shapes_must_agree(slab):
         placed(swapped, slab["t2"], 4)
 
 
-def test_a_z_scored_aux_gives_the_problem_that_the_plain_one_does(slab, generator):
+def test_a_z_scored_aux_gives_the_problem_that_the_plain_one_does(slab):
     t1, t2 = slab["t1"], slab["t2"]
-    scan = nib.Nifti1Image(t2.data[::2, ::2], t2.affine @ np.diag([2, 2, 1, 1]))
+    scan = Image(t2.data[::2, ::2].copy(), t2.affine @ np.diag([2, 2, 1, 1]))
     plain, scored = (
-        load_case(scan, nib.Nifti1Image(data, t1.affine), load_recipe("default"), generator).problem
+        case_of(scan, Image(data, t1.affine)).problem.guides[0]
         for data in (t1.data, (t1.data - t1.data.mean()) / t1.data.std())
     )
-    torch.testing.assert_close(scored.aux, plain.aux, atol=2e-3, rtol=0)
+    torch.testing.assert_close(scored.image, plain.image, atol=2e-3, rtol=0)
     assert torch.equal(scored.coverage, plain.coverage)

@@ -111,7 +111,7 @@ def test_the_sidecar_repeats_the_run(files, tmp_path):
     again = mpflow.reconstruct(*files, recipe=tmp_path / "out.mpflow.json")
     record = json.loads((tmp_path / "out.mpflow.json").read_text())
     np.testing.assert_array_equal(again.data, nib.load(tmp_path / "out.nii.gz").get_fdata())
-    assert record["format"] == 1
+    assert record["format"] == 2
     assert record["inferred"]["noise"] == first.inferred["noise"]
     assert "noise" not in record["recipe"]  # so another scan gets its own
     assert len(record["sha256"]["unrolled.safetensors"]) == 64
@@ -150,10 +150,9 @@ def test_a_failed_write_leaves_the_earlier_output(guided, tmp_path, monkeypatch,
         raise fault
 
     monkeypatch.setattr("mpflow.pipeline.reconstruct.result.write_image", half_write)
+    other = attrs.evolve(guided, misfit=guided.misfit + 1)  # its sidecar would differ
     with pytest.raises(raised):
-        attrs.evolve(guided, recipe=attrs.evolve(guided.recipe, seed=1)).save(
-            tmp_path / "out.nii.gz"
-        )
+        other.save(tmp_path / "out.nii.gz")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 

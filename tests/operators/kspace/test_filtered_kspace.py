@@ -7,8 +7,8 @@ from scipy.signal import windows
 
 from mpflow.data.phantom import head_phantom
 from mpflow.scans.types import KSpace
-from mpflow_operators.kspace.coils.covariance import level_before_filter
 from mpflow_operators.kspace.cartesian import Cartesian
+from mpflow_operators.kspace.coils.covariance import level_before_filter
 
 NOISE, COLS = 20, 96
 HEAD = head_phantom((256, COLS, 1), voxel=1.9)["t2"].data

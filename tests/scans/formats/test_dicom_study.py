@@ -7,7 +7,7 @@ from pydicom import uid
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.dicom_study import list_series
 from mpflow.scans.read import read_scan
-from tests.scans.dicom_files import VOLUME, enhanced, private, write_slices
+from tests.scans.formats.dicom_files import VOLUME, enhanced, private, write_slices
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 WITNESS = """
 import os, time
 from pathlib import Path
-from mpflow.pipeline import result
+from mpflow.pipeline.reconstruct import result
 from mpflow.scans.write import write_image as write
 
 here = Path.cwd()
@@ -147,7 +147,7 @@ def test_threads_are_divided_among_workers(monkeypatch, asked, given):
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # dask-jobqueue leaves its keys open
 def test_the_manuals_slurm_script_makes_a_sound_job(tmp_path, monkeypatch):
     jobqueue = pytest.importorskip("dask_jobqueue")
-    manual = (Path(__file__).parents[2] / "docs/cohorts.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/cohorts.md").read_text(encoding="utf-8")
     script = re.search(r'title="slurm.py"\n(.*?)```', manual, re.DOTALL)[1]
     (tmp_path / "slurm.py").write_text(script)
     jobs = []

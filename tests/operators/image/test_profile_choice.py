@@ -10,15 +10,14 @@ from scipy import ndimage, signal
 
 import mpflow
 from mpflow.data.phantom import head_phantom
-from mpflow.weights import load_tensors
 from mpflow.protocols import TrainingJob
 from mpflow.scans.geometry import regrid
 from mpflow.scans.types import Image
 from mpflow.training.loop import Schedule
 from mpflow_operators.image.profiles.choice import describe
-from mpflow_operators.image.profiles.network import FILENAME, KIND, ProfileNetwork
-from mpflow_operators.image.profiles.trainer import ProfileTrainer
 from mpflow_operators.image.profiles.matrices import PROFILES, along, profile_matrix
+from mpflow_operators.image.profiles.network import WEIGHTS
+from mpflow_operators.image.profiles.trainer import ProfileTrainer
 from mpflow_operators.image.super_resolution import SuperResolution
 
 
@@ -115,4 +114,4 @@ def test_scaled_and_z_scored_scans_give_the_clean_result(slab, gain, offset):
 def test_training_writes_weights_that_load(bids, tmp_path):
     trainer = ProfileTrainer(blocks=6, phantom_blocks=0, schedule=Schedule(steps=60, rate=1e-2))
     assert trainer.train(TrainingJob((bids,), tmp_path))["loss"] < 0.7 * np.log(3)  # chance
-    ProfileNetwork().load_state_dict(load_tensors(tmp_path / FILENAME, KIND)[0])
+    WEIGHTS.load(tmp_path / "profiles.safetensors")

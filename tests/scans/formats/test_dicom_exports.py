@@ -12,7 +12,7 @@ from pydicom.fileset import FileSet
 
 from mpflow.errors import MpflowError
 from mpflow.scans.read import read_scan
-from tests.scans.dicom_files import ALL, VOLUME, dataset, enhanced, private, write_slices
+from tests.scans.formats.dicom_files import ALL, VOLUME, dataset, enhanced, private, write_slices
 
 needs_dcm2niix = pytest.mark.skipif(not shutil.which("dcm2niix"), reason="dcm2niix is absent")
 OTHER = VOLUME[::-1] + 1
