@@ -15,7 +15,7 @@ from mpflow.pipeline.evaluate.metrics import head_region
 from mpflow.pipeline.evaluate.truth_grid import Grid
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import read_image
-from mpflow.scans.types import Image
+from mpflow.scans.types import Forms, Image
 from mpflow.scans.write import nifti
 
 _RIM = 3  # skull stripping gives all contrasts one outline, which a guided method copies for free
@@ -90,7 +90,7 @@ def load_subject(files: Files) -> Subject:
     stored = read_image(files.scans[0])
     if not (peak := intensity_scale(stored.data)) > 0:
         raise MpflowError(f"{stored.source}: it holds no signal")
-    upright = read_image(nib.as_closest_canonical(nifti(stored.data, stored.affine)))
+    upright = read_image(nib.as_closest_canonical(nifti(stored.data, stored.affine, Forms())))
     truth = attrs.evolve(upright, source=stored.source)
     grid = Grid(truth)
     others = [Image(grid.read(path).numpy(), truth.affine, str(path)) for path in files.scans[1:]]

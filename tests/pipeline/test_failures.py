@@ -25,7 +25,7 @@ def fail(error):
     ],
 )
 def test_running_out_of_memory_is_explained(monkeypatch, fault, raised, words):
-    monkeypatch.setattr("mpflow.pipeline.reconstruct.job.load_case", lambda *_: fault())
+    monkeypatch.setattr("mpflow.pipeline.reconstruct.job.read_inputs", lambda *_: fault())
     with pytest.raises(raised, match=words):
         mpflow.reconstruct("scan.nii", device="cpu")
 
