@@ -65,7 +65,7 @@ def _width(settings: "SuperResolution", scan: Image, axis: int) -> float:
 
 def _profiles(
     settings: "SuperResolution",
-    levels: Levels,
+    versions: list[Levels],
     spacing: np.ndarray,
     widths: dict[int, float],
     zero_filled: Container[int],
@@ -74,7 +74,7 @@ def _profiles(
         return {axis: {settings.profile: 1.0} for axis in widths}
     unknown = {axis: width for axis, width in widths.items() if axis not in zero_filled}
     # Only an axis that was encoded in k-space can be zero-filled.
-    chosen = choose_profiles(levels, spacing, unknown)
+    chosen = choose_profiles(versions, spacing, unknown)
     return {axis: chosen.get(axis, {"sinc": 1.0}) for axis in widths}
 
 
@@ -115,8 +115,11 @@ def read_stack(settings: "SuperResolution", scan: Image, axes: Iterable[int]) ->
         widths[filled] = max(widths[filled] / filling[filled], 0 if settings.width else 1)
     # Slices that were zero-filled are mixed anew, so none is left blank or displaced.
     slices = Repaired.untouched(data, axis) if axis in truncations else repaired
-    acquired = attrs.evolve(levels, data=data)
-    profiles = _profiles(settings, acquired, sizes * filling, widths, truncations)
+    versions = [attrs.evolve(levels, data=data)]
+    if not slices.usable.all():
+        # Interpolated slices make the profile look softer, and closed gaps about as much sharper.
+        versions.append(attrs.evolve(levels, data=data.compress(slices.usable, axis)))
+    profiles = _profiles(settings, versions, sizes * filling, widths, truncations)
     spacing, names = scan.spacing * filling, [describe(blend) for blend in profiles.values()]
     findings = {
         "profiles": names,

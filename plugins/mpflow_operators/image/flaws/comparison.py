@@ -15,7 +15,8 @@ _TISSUE = 0.15  # of bright tissue
 _CALM = 0.03  # of bright tissue; slices that differ by less are trusted no further
 _NEARBY = 5  # pixels over which that difference is averaged
 _TILE = 8  # pixels; further apart than this, anatomy errs independently
-_FEWEST_TILES = 9
+_TILES_WORTH = 3  # slabs; on blocks of brains, this found more flaws with no more false alarms
+_FEWEST_TILES = 9  # with fewer, the variance cannot be estimated
 _FEWEST_ROUNDS = 2  # slices of each pass that lie between two others
 
 
@@ -88,5 +89,7 @@ class Comparison:
         by_tile = np.square(influence.sum(1)).sum(-1)
         series = np.pad(influence.sum(-1), ((0, 0), (passes, passes), (0, 0))).cumsum(1)
         by_slab = np.square(series[:, passes:] - series[:, :-passes]).sum(1) / passes
-        variance = np.maximum(by_tile, by_slab * rounds / (rounds - 1))
+        # Few slabs give an erratic variance, so theirs is drawn towards that of the tiles.
+        pooled = (_TILES_WORTH * by_tile + rounds * by_slab) / (_TILES_WORTH + rounds - 1)
+        variance = np.maximum(by_tile, pooled)
         return Fit(undo @ coefficients, np.sqrt(variance))

@@ -8,7 +8,7 @@ _PASSES = 2, 3
 # The least difference between passes that is worth correcting, for each kind of change: 1% of
 # gain, 0.2 mm, 0.2 degrees, and a tenth of the slice spacing. Less costs hardly anything.
 _LEAST = np.array([0.01, 0.2, 0.2, np.radians(0.2), 0.1])
-_SURE = 5.5  # standard errors, to call a scan flawed; simulated clean scans stayed below 5
+_SURE = 6.0  # standard errors, to call a scan flawed; small clean blocks of brains reach 5.6
 _LIKELY = 3.0  # standard errors, to correct another kind of change in a scan that is flawed
 _ITERATIONS = 20  # at most
 _SETTLED = 0.05  # of the least difference

@@ -6,8 +6,9 @@ import attrs
 import numpy as np
 
 from mpflow.toolkit import intensity_scale
+from mpflow_operators.image.flaws.account import blanks_account, passes_account
 from mpflow_operators.image.flaws.blanks import find_blanks
-from mpflow_operators.image.flaws.comparison import ACROSS, DOWN, GAIN, RIGHT, TURN
+from mpflow_operators.image.flaws.comparison import ACROSS
 from mpflow_operators.image.flaws.gaps import even_spacing
 from mpflow_operators.image.flaws.passes import find_changes, undo
 from mpflow_operators.image.profiles.matrices import along, profile_matrix
@@ -45,35 +46,6 @@ def _blurred(slices: np.ndarray, pixel: np.ndarray) -> tuple[np.ndarray, np.ndar
     return slices, pixel * shape / small
 
 
-def _passes_account(changes: np.ndarray, spacing: float) -> tuple[dict[str, Any], str]:
-    gains, shifts = np.exp(changes[:, GAIN]), changes[:, [DOWN, RIGHT]]
-    turns, across = np.degrees(changes[:, TURN]), changes[:, ACROSS] * spacing
-    table = {
-        "gain": gains / gains.mean(),
-        "shift_mm": shifts,
-        "turn_degrees": turns,
-        "across_mm": across,
-    }
-    differences = {
-        "{:.1f}% in brightness": 100 * np.ptp(table["gain"]),
-        "{:.1f} mm within the slices": np.linalg.norm(shifts - shifts[:, None], axis=2).max(),
-        "a turn of {:.1f} degrees": np.ptp(turns),
-        "{:.1f} mm across the slices": np.ptp(across),
-    }
-    words = " and ".join(text.format(size) for text, size in differences.items() if size)
-    return (
-        {name: (values.round(3) + 0.0).tolist() for name, values in table.items()},
-        f"its {len(changes)} interleaved passes differed by {words}, which was corrected",
-    )
-
-
-def _blanks_account(blanks: list[int]) -> str:
-    listed = ", ".join(map(str, blanks))
-    if len(blanks) == 1:
-        return f"slice {listed} (counting from 0) is blank, so nothing was measured there"
-    return f"slices {listed} (counting from 0) are blank, so nothing was measured there"
-
-
 def repair(
     data: np.ndarray, axis: int, spacing: np.ndarray, noise: float, usable: np.ndarray | None = None
 ) -> Repaired:
@@ -102,12 +74,12 @@ def repair(
         if data.min() >= 0:  # a magnitude stays one
             slices = slices.clip(0)
         offsets = np.resize(changes[:, ACROSS], len(slices))
-        findings["passes"], sentence = _passes_account(changes, float(spacing[axis]))
+        findings["passes"], sentence = passes_account(changes, float(spacing[axis]))
         sentences.append(sentence)
     if not usable.all():
         filled = along(even_spacing(usable, np.zeros(len(slices))), slices, 0)
         slices = np.where(usable[:, None, None], slices, filled)
         findings["blank_slices"] = np.flatnonzero(~usable).tolist()
-        sentences.append(_blanks_account(findings["blank_slices"]))
+        sentences.append(blanks_account(findings["blank_slices"]))
     repaired = np.ascontiguousarray(np.moveaxis(slices, 0, axis))
     return Repaired(repaired, usable, offsets, findings, "; ".join(sentences))

@@ -1,6 +1,6 @@
 """Reading a profile from the scan, and hedging where the scan leaves doubt."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -48,15 +48,22 @@ def _blend(evidence: np.ndarray, size: float, width: float) -> Blend:
 
 
 def choose_profiles(
-    levels: Levels, spacing: np.ndarray, widths: Mapping[int, float]
+    versions: Sequence[Levels], spacing: np.ndarray, widths: Mapping[int, float]
 ) -> dict[int, Blend]:
-    """For each axis in `widths`. It is Gaussian unless the scan shows a sharper profile."""
-    evidence = {axis: _evidence(levels, spacing, axis, width) for axis, width in widths.items()}
+    """For each axis in `widths`. It is Gaussian unless the scan shows a sharper profile.
+
+    The evidence is the mean over these versions of one scan.
+    """
+    evidence = {
+        axis: [_evidence(levels, spacing, axis, width) for levels in versions]
+        for axis, width in widths.items()
+    }
     chosen: dict[int, Blend] = {}
     for axis, width in widths.items():
         alike = [
             logits
-            for other, logits in evidence.items()
+            for other, readings in evidence.items()
+            for logits in readings
             if logits is not None
             and spacing[[axis, other]].max() < _ALIKE * spacing[[axis, other]].min()
             and np.isclose(widths[other], width, rtol=0.05)
