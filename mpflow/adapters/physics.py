@@ -4,17 +4,17 @@ from math import prod
 from typing import Any, Literal
 
 import attrs
-import numpy as np
 import torch
 from attrs.validators import in_
 from torch import Tensor
 
 from mpflow.errors import MpflowError
+from mpflow.numerics.fourier import outermost, rayleigh_noise
 from mpflow.protocols import ForwardOperator, Measured
 from mpflow.scans.geometry import regrid
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.noise import image_noise
-from mpflow.scans.types import Image, KSpace, Scan, Shape
+from mpflow.scans.types import Image, Scan, Shape
 
 Layout = Literal["slices", "batch", "volume"]
 
@@ -55,15 +55,6 @@ class PhysicsOperator(ForwardOperator):
         return torch.complex(*channels) if self.two_channels else channels[0].real
 
 
-def _kspace_noise(scan: KSpace) -> float:
-    """From the outermost tenth of the samples, where an image has little signal."""
-    rows, cols = np.ix_(*(np.linspace(-1, 1, size) for size in scan.mask.shape[:2]))
-    radius = np.broadcast_to(np.hypot(rows, cols)[..., None], scan.data.shape[1:])
-    measured = np.broadcast_to(scan.mask, radius.shape)
-    outer = measured & (radius >= np.quantile(radius[measured], 0.9))
-    return float(np.median(np.abs(scan.data[:, outer])) / np.sqrt(np.log(4)))  # Rayleigh's median
-
-
 @attrs.frozen(eq=False)
 class DeepinvPhysics:
     """Any `deepinv.physics.LinearPhysics` of one-channel images, or of complex ones."""
@@ -102,4 +93,7 @@ class DeepinvPhysics:
         if isinstance(scan, Image):
             affine = regrid(scan.affine, scan.data.shape, self.shape)
             return Measured(operator, y, image_noise(scan.data), scale, self.shape, affine)
-        return Measured(operator, y, _kspace_noise(scan), scale, self.shape, scan.affine)
+        # An image has little signal in the outermost tenth of its k-space.
+        outer = outermost(torch.tensor(scan.mask).movedim(2, 0), 0.1).movedim(0, 2)
+        noise = rayleigh_noise(torch.from_numpy(scan.data).masked_select(outer))
+        return Measured(operator, y, noise, scale, self.shape, scan.affine)

@@ -9,10 +9,12 @@ from torch import Generator, Tensor
 from torch.nn.functional import pad
 
 from mpflow.data import augment
-from mpflow.data.heads import TrainingScan
+from mpflow.data.heads import SHARP_MM, TrainingScan
 from mpflow.numerics.random import add_rician_noise, draw_seed
 from mpflow.protocols import NEIGHBOURS
 from mpflow.scans.contrasts import ANY
+
+_PLANES_POWER = 0.6  # A scan that is sharp in three planes is drawn about twice as often.
 
 
 @attrs.frozen
@@ -82,16 +84,9 @@ class CropSource:
         folder_weights: Sequence[float] = (),
     ) -> None:
         self.scans, self.variation, self.aux_weights = scans, variation, aux_weights or {}
-        by_folder = dict(enumerate(folder_weights))
-        weights = np.array(
-            [
-                # A scan that is sharp in three planes has more to teach.
-                (target_weights or {}).get(s.contrast, 1)
-                * by_folder.get(s.folder, 1)
-                * len(s.normals) ** 0.6
-                for s in scans
-            ]
-        )
+        by_contrast, by_folder = target_weights or {}, dict(enumerate(folder_weights))
+        weights = np.array([len(scan.normals) ** _PLANES_POWER for scan in scans])
+        weights *= [by_contrast.get(s.contrast, 1) * by_folder.get(s.folder, 1) for s in scans]
         self.chances = weights / weights.sum()
 
     def _choose(self, rng: np.random.Generator, upright: bool) -> tuple[TrainingScan, list[int]]:
@@ -127,7 +122,7 @@ class CropSource:
             side = rng.uniform(0.5, 1.2)
             pixel = np.array([side, rng.choice([side, 1.0])])  # thick axes are refined to 1 mm
             sizes = tuple(np.round(shape * pixel / spacing[1:]).astype(int))
-        gap = 1.0 if spacing[0] > 1.3 else spacing[0]
+        gap = 1.0 if spacing[0] > SHARP_MM else spacing[0]
         if rng.random() < self.variation.distant_neighbours:
             gap = max(round(rng.uniform(2, 5) / spacing[0]), 1) * spacing[0]
         offsets = np.arange(-NEIGHBOURS, NEIGHBOURS + 1) * rng.choice([-1, 1]) * gap / spacing[0]
@@ -176,8 +171,9 @@ class CropSource:
             aux = add_rician_noise(aux, rng.uniform(0, 0.05), noise)
         if happens(vary.thick_aux):
             aux = augment.thicken(aux, rng, (2, 5.5))
-        coverage = augment.partial_coverage(aux, rng) if happens(vary.partial_aux) else None
-        if coverage is None:
+        if happens(vary.partial_aux):
+            coverage = augment.partial_coverage(aux, rng)
+        else:
             coverage = torch.full(shape, float(bool(scan.others) and not happens(vary.no_aux)))
 
         sources = torch.arange(2 * NEIGHBOURS + 1)

@@ -18,8 +18,8 @@ from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import read_image
 from mpflow.scans.types import Image
 
-_SHARP_MM = 1.3
-_TISSUE = 0.12  # of bright tissue
+SHARP_MM = 1.3  # Coarser voxels are not sharp enough to train on.
+_CROP_CENTRE = 0.12  # of bright tissue; training crops are centred on brighter voxels
 
 
 @attrs.frozen(eq=False)
@@ -44,7 +44,7 @@ def _upright(image: Image) -> Image:
 
 def _sharp_normals(image: Image, stated: str | None) -> tuple[int, ...]:
     """Thick slices that were interpolated look fine in a header, so participants.tsv may say."""
-    fine = image.spacing <= _SHARP_MM
+    fine = image.spacing <= SHARP_MM
     if stated == "no":
         fine[2] = False
     return tuple(axis for axis in range(3) if np.delete(fine, axis).all())
@@ -53,6 +53,10 @@ def _sharp_normals(image: Image, stated: str | None) -> tuple[int, ...]:
 def _scaled(volume: np.ndarray) -> Tensor:
     scaled = volume / np.float32(intensity_scale(volume) or 1)
     return torch.from_numpy(np.ascontiguousarray(scaled)).clamp(0, 4).half()
+
+
+def _same_grid(a: Image, b: Image) -> bool:
+    return a.data.shape == b.data.shape and np.allclose(a.affine, b.affine, atol=1e-3)
 
 
 def _scans_of(
@@ -65,19 +69,13 @@ def _scans_of(
         stated = visit.facts.get(f"{bids_suffix(paths[name])}_isotropic")
         if not (normals := _sharp_normals(image, stated)):
             continue
-        inside = (volumes[name][::2, ::2, ::2] > _TISSUE).nonzero().numpy() * 2
+        inside = (volumes[name][::2, ::2, ::2] > _CROP_CENTRE).nonzero().numpy() * 2
         corner = (inside.min(0) - 8).clip(0)
         box = tuple(map(slice, corner, inside.max(0) + 9))
         others = {}
-        for other, partner in images.items():
-            if other == name:
-                continue
-            same_grid = partner.data.shape == image.data.shape and np.allclose(
-                partner.affine, image.affine, atol=1e-3
-            )
-            moved = (
-                volumes[other] if same_grid and registered else _scaled(align(partner, image).data)
-            )
+        for other in (other for other in images if other != name):
+            aligned = registered and _same_grid(images[other], image)
+            moved = volumes[other] if aligned else _scaled(align(images[other], image).data)
             others[other] = moved[box].clone()
         tissue = inside[:: len(inside) // 20_000 | 1] - corner
         volume, spacing = volumes[name][box].clone(), tuple(image.spacing)
@@ -105,6 +103,6 @@ def load_scans(
     if not scans:
         raise MpflowError(
             f"{', '.join(map(str, folders))}: no scan of {', '.join(contrasts)} has a plane with "
-            f"pixels of {_SHARP_MM} mm or less"
+            f"pixels of {SHARP_MM} mm or less"
         )
     return scans

@@ -31,13 +31,8 @@ class Phantom:
 def _ripples(points: list[np.ndarray], wavelength: float, rng: np.random.Generator) -> np.ndarray:
     """A random field of unit variance, whose zero set is a labyrinth of this wavelength in mm."""
     waves = rng.normal(size=(24, 3))
-    waves *= (
-        2
-        * np.pi
-        / wavelength
-        * rng.uniform(0.75, 1.25, (24, 1))
-        / np.linalg.norm(waves, axis=1)[:, None]
-    )
+    wavenumbers = 2 * np.pi / wavelength * rng.uniform(0.75, 1.25, (24, 1))
+    waves *= wavenumbers / np.linalg.norm(waves, axis=1)[:, None]
     x, y, z = (np.exp(1j * waves[:, axis, None] * p.ravel()) for axis, p in enumerate(points))
     planes = (x * np.exp(2j * np.pi * rng.random((24, 1))))[:, :, None] * y[:, None]
     return np.tensordot(planes, z, (0, 0)).real.astype(np.float32) / 12**0.5

@@ -8,6 +8,9 @@ import torch
 
 from mpflow.errors import MpflowError
 
+_CACHE_PIXELS = 200_000  # A batch of this many fits a CPU's cache.
+_BYTES_A_PIXEL = 8_000  # on a GPU, with gradients and many coils
+
 
 def _check_kernels(device: torch.device) -> None:
     """torch calls a GPU available even if it was built without code for it."""
@@ -49,8 +52,7 @@ def network_dtype(device: torch.device) -> torch.dtype:
     else:
         features = torch.cpu.get_capabilities()
         native = bool(
-            device.type == "cpu"
-            and (features.get("avx512_bf16") or features.get("amx_bf16"))
+            (features.get("avx512_bf16") or features.get("amx_bf16"))
             and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # honours ONEDNN_MAX_CPU_ISA
         )
     return torch.bfloat16 if native else torch.float32
@@ -65,6 +67,6 @@ def network_precision(device: torch.device) -> torch.autocast:
 def batch_pixels(device: torch.device) -> int:
     """How many pixels to solve at once: what fits the cache, or a share of free GPU memory."""
     if device.type != "cuda":
-        return 200_000
+        return _CACHE_PIXELS
     free, _ = torch.cuda.mem_get_info(device)
-    return min(free // 8_000, 8_000_000)  # bytes a pixel, with gradients and many coils
+    return min(free // _BYTES_A_PIXEL, 8_000_000)

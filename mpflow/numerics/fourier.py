@@ -1,4 +1,6 @@
-"""The centred, orthonormal FFT: index N // 2 is the origin in both domains."""
+"""The centred, orthonormal FFT and its k-space: index N // 2 is the origin in both domains."""
+
+import math
 
 import torch
 from torch import Tensor
@@ -26,3 +28,21 @@ def centring_ramps(shape: tuple[int, ...], device: torch.device) -> tuple[Tensor
         ramps = torch.exp(2j * torch.pi * turns)
         before, after = before[..., None] * ramps[0], after[..., None] * ramps[1]
     return before, after
+
+
+def k_squared(k: Tensor) -> Tensor:
+    """|k|² at each place along the last two axes, with k in cycles per pixel."""
+    rows, cols = ((torch.arange(n, device=k.device) - n // 2) / n for n in k.shape[-2:])
+    return rows[:, None] ** 2 + cols**2
+
+
+def outermost(mask: Tensor, share: float) -> Tensor:
+    """This share of a (..., rows, cols) mask's samples, the farthest from the centre."""
+    radius = k_squared(mask)
+    radii = radius.masked_select(mask)
+    return mask & (radius >= radii.kthvalue(max(round(len(radii) * (1 - share)), 1)).values)
+
+
+def rayleigh_noise(samples: Tensor) -> float:
+    """The standard deviation of each real component of complex noise, from its median size."""
+    return float(samples.abs().median()) / math.sqrt(2 * math.log(2))

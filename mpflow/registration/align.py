@@ -26,16 +26,15 @@ class Aligned:
 
 def _findings(placed: Placement, centre: np.ndarray, coverage: float) -> dict[str, Any]:
     cosine = (np.trace(placed.motion) - 2) / 2
-    findings: dict[str, Any] = {
+    return {
         "placed_by": "registration" if placed.moved else "headers",
         "shift_mm": round(float(np.linalg.norm(apply_affine(placed.motion, centre) - centre)), 2),
         "turn_degrees": round(float(np.degrees(np.arccos(np.clip(cosine, -1, 1)))), 2),
         "covered": round(coverage, 3),
+        **({} if placed.match is None else {"match": round(placed.match, 2)}),
+        "same_head": "yes" if placed.confirmed else "unconfirmed",
+        "transform": placed.motion.tolist(),
     }
-    if placed.match is not None:
-        findings["match"] = round(placed.match, 2)
-    findings["same_head"] = "yes" if placed.confirmed else "unconfirmed"
-    return findings | {"transform": placed.motion.tolist()}
 
 
 def align(

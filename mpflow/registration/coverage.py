@@ -1,4 +1,4 @@
-"""Where an aux has something to say."""
+"""The parts of a guide that hold information, and were not blanked."""
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -8,7 +8,7 @@ from mpflow.registration.pyramid import dilated, look_up
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.resample import widths_along
 
-_STEP_MM = 4
+_STEP_MM = 4  # between the voxels that are looked at
 _BLANK = 0.005  # of bright tissue
 _BRIGHT = 0.3  # of bright tissue: above noise and the ghosts of undersampling
 _SPILL_MM = 4  # how far blur and aliasing carry the scan's tissue beyond its true edge
@@ -21,7 +21,7 @@ def informative(pair: Pair, motion: np.ndarray) -> np.ndarray:
 
     Those are where it is blank and the scan has tissue. Background in both is information.
     """
-    aux, scan, motion = pair.moving, pair.fixed_level, pair.in_enlarged_mm(motion)
+    aux, scan, motion = pair.moving, pair.fixed_level, pair.zoom @ motion @ np.linalg.inv(pair.zoom)
     scale = intensity_scale(aux.data)
     strides = np.maximum(np.round(_STEP_MM / aux.spacing), 1).astype(int)
     step, affine = aux.spacing * strides, aux.affine @ np.diag([*strides, 1])

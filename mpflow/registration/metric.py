@@ -12,8 +12,8 @@ from nibabel.affines import apply_affine
 from mpflow.registration.pyramid import PyramidLevel, dilated, look_up
 from mpflow.scans.resample import widths_along
 
-_SIDE_MM = 16
-_MOST = 600
+_SIDE_MM = 16  # of a patch
+_MOST = 600  # patches
 _FEWEST = 3  # independent patches, below which nothing can be said
 _FLAT = 0.015  # RMS detail, of bright tissue, at which a patch counts half
 

@@ -8,7 +8,7 @@ from mpflow.registration.match import pooled_match
 from mpflow.registration.metric import choose_patches
 from mpflow.registration.mirror import mirrored_starts
 from mpflow.registration.pair import Pair
-from mpflow.registration.placement import Degrade, Placement, judged, place
+from mpflow.registration.placement import Degrade, Placement, place, with_match
 from mpflow.registration.refine import clearly_better, refine
 from mpflow.scans.types import Image
 
@@ -33,7 +33,7 @@ def _better_mirror_image(pair: Pair, best: Placement, degrade: Degrade | None) -
             continue
         motion, _ = refine(patches, moving, start, pair.plane)
         if clearly_better(patches, moving, motion, best.motion):
-            mirror = judged(pair, patches, motion, degrade)
+            mirror = with_match(pair, patches, motion, degrade)
             if mirror.confirmed and (mirror.match or 0) >= best.match + _MIRROR_LEAD:
                 return mirror
     return None

@@ -45,9 +45,6 @@ class Pair:
         true[:3, 3] /= self.zoom[0, 0]
         return true
 
-    def in_enlarged_mm(self, motion: np.ndarray) -> np.ndarray:
-        return self.zoom @ motion @ np.linalg.inv(self.zoom)
-
     def require_overlap(self) -> None:
         moving, fixed = self.moving_level, self.fixed_level
         for level in fixed, moving:

@@ -18,7 +18,7 @@ from mpflow.scans.types import Image
 
 _MATCH = 0.3  # between one head's and two heads'; docs/registration.md has the figures
 _DOUBT = 3.3  # standard errors below that, which are still not refused
-_DEGRADED_SHARE = 0.75
+_DEGRADED_SHARE = 0.75  # of the match that the guide has with its own degraded copy
 _HARMLESS_MM = 0.5  # the weights are trained to bear this much
 _DEGRADED_MM = 1.5  # blur and aliasing pull the best fit up to this far from the truth
 
@@ -44,15 +44,16 @@ class Placement:
 def _signal_share(patches: Patches, scan: Image, aux: Image) -> float:
     """How much of a typical patch's detail is not noise. Adding as much noise again shows it."""
     noise = np.random.default_rng(0).standard_normal(scan.data.shape, np.float32)
-    noisier = pyramid_level(
-        attrs.evolve(scan, data=scan.data + image_noise(scan.data, scan.spacing) * noise), aux
-    )
+    noise *= image_noise(scan.data, scan.spacing)
+    noisier = pyramid_level(attrs.evolve(scan, data=scan.data + noise), aux)
     again = noisier.sample(patches.points()) * (noisier.scale / intensity_scale(scan.data))
     before, after = (detail(values, 3)[1] ** 2 for values in (patches.values, again))
     return float(np.clip(2 - np.median(after / before), 0.1, 1))
 
 
-def judged(pair: Pair, patches: Patches, motion: np.ndarray, degrade: Degrade | None) -> Placement:
+def with_match(
+    pair: Pair, patches: Patches, motion: np.ndarray, degrade: Degrade | None
+) -> Placement:
     """A motion with its match, and the least match that so much evidence calls for."""
     aux, scan, moving = pair.moving, pair.fixed, pair.moving_level
     score = match(patches, moving, motion)
@@ -78,10 +79,10 @@ def place(pair: Pair, degrade: Degrade | None) -> Placement:
         motion, settled = refine(patches, moving, start, pair.plane)
         far = patches.distance(motion, best.motion) > (_DEGRADED_MM if degrade else _HARMLESS_MM)
         if far and clearly_better(patches, moving, motion, best.motion):
-            best = judged(pair, patches, motion, degrade)
+            best = with_match(pair, patches, motion, degrade)
             return best, best.confirmed and settled
         if best.match is None and start is best.motion:
-            best = judged(pair, patches, start, degrade)
+            best = with_match(pair, patches, start, degrade)
         return best, best.confirmed
 
     best = Placement()

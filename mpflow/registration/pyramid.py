@@ -11,10 +11,10 @@ from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.resample import blurred, widths_along
 from mpflow.scans.types import Image
 
-_RESOLUTION_MM = 3.5
-_THIN_MM = 24
+_RESOLUTION_MM = 3.5  # the finest at which two images are compared
+_THIN_MM = 24  # a thinner field of view is a slab, which says little of motion across it
 _BRIGHTEST = 1.25  # of bright tissue; hot voxels are cut to this
-_TISSUE = 0.17  # of bright tissue; above the floor that 10% Rician noise leaves
+_BLURRED_TISSUE = 0.17  # of bright tissue; above the floor that 10% Rician noise leaves
 
 
 def dilated(mask: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -24,9 +24,8 @@ def dilated(mask: np.ndarray, reach: np.ndarray) -> np.ndarray:
 
 def look_up(volume: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """The voxels nearest to (..., 3) indices, and zero outside the volume."""
-    nearest = np.moveaxis(np.floor(indices + 0.5).astype(int), -1, 0)
-    kept = tuple(i.clip(0, n - 1) for i, n in zip(nearest, volume.shape, strict=True))
-    return volume[kept] * (nearest == kept).all(0)
+    points = np.moveaxis(indices, -1, 0)
+    return ndimage.map_coordinates(volume, points, order=0, mode="grid-constant")
 
 
 def _enclosed(mask: np.ndarray, axis: int) -> np.ndarray:
@@ -44,7 +43,7 @@ class PyramidLevel:
 
     @cached_property
     def tissue(self) -> np.ndarray:
-        return np.abs(self.image.data) > _TISSUE
+        return np.abs(self.image.data) > _BLURRED_TISSUE
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -87,17 +86,15 @@ class PyramidLevel:
             for axis, size in enumerate(data.shape)
         ]
 
-    def _interpolate(self, volume: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def sample(self, points: np.ndarray, volume: np.ndarray | None = None) -> np.ndarray:
+        """The image, or another volume on its grid, interpolated linearly at (..., 3) positions."""
         indices = np.moveaxis(self.indices(points), -1, 0)
+        volume = self.image.data if volume is None else volume
         return ndimage.map_coordinates(volume, indices, order=1, mode="nearest")
-
-    def sample(self, points: np.ndarray) -> np.ndarray:
-        """Values at (..., 3) positions, interpolated linearly."""
-        return self._interpolate(self.image.data, points)
 
     def gradient(self, points: np.ndarray) -> np.ndarray:
         """Gradients, per mm, at (..., 3) positions."""
-        slopes = np.stack([self._interpolate(slope, points) for slope in self._slopes], -1)
+        slopes = np.stack([self.sample(points, slope) for slope in self._slopes], -1)
         return slopes @ np.linalg.inv(self.image.affine[:3, :3]).astype(np.float32)
 
 

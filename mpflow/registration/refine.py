@@ -6,8 +6,8 @@ from nibabel.affines import apply_affine, from_matvec
 from mpflow.registration.metric import Patches, detail, trends
 from mpflow.registration.pyramid import PyramidLevel
 
-_STEPS = 12
-_SETTLED_MM = 0.04
+_STEPS = 12  # at most
+_SETTLED_MM = 0.04  # a shorter step ends the refinement
 _CLEAR = 4  # standard errors
 
 

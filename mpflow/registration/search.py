@@ -12,8 +12,8 @@ from mpflow.scans.resample import blurred
 if TYPE_CHECKING:
     from SimpleITK import Image as ItkImage
 
-_LEVELS_MM = (14, 6)
-_SAMPLES = 4000
+_LEVELS_MM = (14, 6)  # the resolutions of the two pyramid levels
+_SAMPLES = 4000  # voxels in the joint histogram
 _UNIT_MM = 50  # in this unit, a radian and a unit of shift move the tissue equally far
 _APART_MM = 8  # starts that are closer end in the same place
 

@@ -74,9 +74,8 @@ def _black_level(values: np.ndarray) -> float:
 
 
 def _is_signed(values: np.ndarray) -> bool:
-    return bool(
-        -values[values < 0].sum(dtype=float) > _SIGNED * values[values > 0].sum(dtype=float)
-    )
+    negative, positive = (values[side].sum(dtype=float) for side in (values < 0, values > 0))
+    return bool(-negative > _SIGNED * positive)
 
 
 def as_guide(image: Image) -> Image:

@@ -53,7 +53,7 @@ def _in_a_series(output: Path, inputs: Iterable[Path]) -> bool:
     """A series is read from a folder, or from around one file, so any DICOM file may be in it."""
     if all(path.suffix.lower() in _NOT_DICOM and path.is_file() for path in inputs):
         return False
-    from mpflow.scans.formats.dicom import is_dicom
+    from mpflow.scans.formats.dicom_folders import is_dicom
 
     return is_dicom(output)
 

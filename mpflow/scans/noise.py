@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mpflow.scans.intensity import intensity_scale, sample_of, spread_over
+from mpflow.scans.intensity import spread_over, tissue_threshold
 from mpflow.scans.zero_filling import acquired_shares
 
 RAYLEIGH_MEAN = 1.253  # the air of a magnitude image, in units of the noise
@@ -19,7 +19,6 @@ _TINY = 1e-60  # keeps a constant block's logarithms and ratios finite
 _BLOCKS = 3000  # at most this many are looked at
 _FLATTEST = 0.15  # the share of them that is measured
 _RAYLEIGH = 0.523  # the standard deviation of a magnitude's pure noise, over its mean
-_TISSUE = 0.2  # of bright tissue
 _WHITE = 1.35  # a slope below this is noise alone
 _ANATOMY = 4.0  # the slope of a brain with no noise
 _CLIFF = 0.6  # an axis whose last frequency has less of its first's energy may be interpolated
@@ -67,12 +66,10 @@ def _has_cliff(spectrum: np.ndarray, axis: int) -> bool:
 
 
 def _is_air(values: np.ndarray) -> bool:
-    """Whether these rows of a magnitude image are pure noise: signal would narrow each row's
-    spread, or else widen that of them all."""
-    mean = values.mean()
-    return (
-        np.median(values.std(1)) > 0.8 * _RAYLEIGH * mean and values.std() < 1.05 * _RAYLEIGH * mean
-    )
+    """Whether these blocks of a magnitude image are pure noise. Even tissue would vary less
+    within a block, and uneven tissue would vary more overall."""
+    expected = _RAYLEIGH * values.mean()
+    return np.median(values.std(1)) > 0.8 * expected and values.std() < 1.05 * expected
 
 
 def _noise_gains(size: int, band: float) -> np.ndarray:
@@ -151,13 +148,10 @@ def image_noise(volume: np.ndarray, spacing: Sequence[float] | np.ndarray = (1, 
         return max(found, _floor(blocks, magnitude, shares * steps), key=lambda f: f.level)
 
     anywhere = floor(-np.inf)
-    tissue = _TISSUE * intensity_scale(sample_of(volume, 10_000))
+    tissue = tissue_threshold(volume)
     if anywhere.brightness > tissue or anywhere.level > tissue / 4 or volume.size < _BLOCKS:
         return anywhere.level
     # Some scanners and most resampling tools leave a background quieter than the head.
     inside = floor(tissue)
-    return (
-        inside.level
-        if inside.slope < _WHITE and inside.level > 2 * anywhere.level
-        else anywhere.level
-    )
+    louder = inside.slope < _WHITE and inside.level > 2 * anywhere.level
+    return inside.level if louder else anywhere.level

@@ -12,11 +12,12 @@ from nibabel.spatialimages import SpatialImage
 
 from mpflow.errors import MpflowError
 from mpflow.scans.contrasts import contrast_of
-from mpflow.scans.formats.arrays import array_image, checked_kspace, kspace_of, map_npy
+from mpflow.scans.formats.arrays import checked_kspace, kspace_of, map_npy
 from mpflow.scans.formats.cfl import read_cfl
 from mpflow.scans.formats.layout import array_axes, parse_layout
 from mpflow.scans.formats.nifti import from_nibabel, read_nifti
-from mpflow.scans.types import Image, KSpace, Scan
+from mpflow.scans.formats.volume import as_image
+from mpflow.scans.types import NO_POSITION, Image, KSpace, Scan
 
 Source = str | Path | SpatialImage | np.ndarray | Image | KSpace
 
@@ -24,24 +25,24 @@ _IMAGES = (".nii", ".nii.gz", ".mgz", ".mgh", ".img", ".img.gz", ".hdr")
 _HDF5 = (".h5", ".hdf5", ".hdf", ".mrd", ".ismrmrd")
 
 
-class _Raw(NamedTuple):
+class _KSpaceHints(NamedTuple):
     """How to read k-space. None in its place means that only an image will do."""
 
     layout: str | None
     aux_shape: tuple[int, ...] | None
 
 
-def _allowed(raw: _Raw | None, name: str) -> _Raw:
-    if raw is None:
+def _kspace_allowed(hints: _KSpaceHints | None, name: str) -> _KSpaceHints:
+    if hints is None:
         raise MpflowError(f"{name}: it is k-space, but an image is needed here")
-    return raw
+    return hints
 
 
-def _read_array(array: np.ndarray, name: str, raw: _Raw | None) -> Scan:
+def _read_array(array: np.ndarray, name: str, hints: _KSpaceHints | None) -> Scan:
     """A complex array is k-space, and a real one is an image."""
     if not np.iscomplexobj(array):
-        return array_image(array, name)
-    (layout, aux_shape), shape = _allowed(raw, name), array.shape
+        return attrs.evolve(as_image(array, np.eye(4), name, owned=False), forms=NO_POSITION)
+    (layout, aux_shape), shape = _kspace_allowed(hints, name), array.shape
     axes = parse_layout(layout, shape, name) if layout else array_axes(shape, aux_shape, name)
     return kspace_of(array, axes, name)
 
@@ -63,7 +64,7 @@ def _naming(name: str) -> Iterator[None]:
         raise MpflowError(f"{name}: it cannot be read, and may be damaged: {cause:.200}") from error
 
 
-def _read_file(name: str, raw: _Raw | None) -> Scan:
+def _read_file(name: str, hints: _KSpaceHints | None) -> Scan:
     # BART names a pair of files without its suffix.
     path = Path(name) if Path(name).exists() else Path(f"{name}.cfl")
     if not name or not path.exists():
@@ -72,16 +73,17 @@ def _read_file(name: str, raw: _Raw | None) -> Scan:
     if not path.is_dir() and path.stat().st_size == 0:
         raise MpflowError(f"{name}: the file is empty")
     if ending.endswith(".cfl") or (ending.endswith(".hdr") and path.with_suffix(".cfl").exists()):
-        return read_cfl(path, name, _allowed(raw, name).layout)
+        return read_cfl(path, name, _kspace_allowed(hints, name).layout)
     if ending.endswith(_IMAGES):
         return read_nifti(path, name)
     if ending.endswith(".npy"):
-        return _read_array(map_npy(path, name), name, raw)
+        return _read_array(map_npy(path, name), name, hints)
     if ending.endswith(_HDF5):
-        from mpflow.scans.formats.hdf5_kspace import read_hdf5
+        from mpflow.scans.formats.hdf5 import read_hdf5
 
-        return read_hdf5(path, name, _allowed(raw, name).layout)
-    from mpflow.scans.formats.dicom import is_dicom, read_dicom
+        return read_hdf5(path, name, _kspace_allowed(hints, name).layout)
+    from mpflow.scans.formats.dicom import read_dicom
+    from mpflow.scans.formats.dicom_folders import is_dicom
 
     if path.is_dir() or is_dicom(path):
         return read_dicom(path, name)
@@ -91,14 +93,15 @@ def _read_file(name: str, raw: _Raw | None) -> Scan:
     )
 
 
-def _read(source: Source, raw: _Raw | None) -> Scan:
+@np.errstate(all="ignore")  # The readers look for NaN and infinity themselves, and name the file.
+def _read(source: Source, hints: _KSpaceHints | None) -> Scan:
     if isinstance(source, KSpace):
-        _allowed(raw, source.source)
+        _kspace_allowed(hints, source.source)
         return checked_kspace(source)
     if isinstance(source, Image):
         return source
     if isinstance(source, np.ndarray):
-        return _read_array(np.asarray(np.ma.filled(source, 0)), "the array", raw)
+        return _read_array(np.asarray(np.ma.filled(source, 0)), "the array", hints)
     if not isinstance(source, str | os.PathLike | SpatialImage):
         kind = type(source).__name__
         raise MpflowError(f"a scan is a path, a nibabel image or a NumPy array, not a {kind}")
@@ -107,7 +110,7 @@ def _read(source: Source, raw: _Raw | None) -> Scan:
             scan: Scan = from_nibabel(source, name)
     else:
         with _naming(name := os.fspath(source)):
-            scan = _read_file(name, raw)
+            scan = _read_file(name, hints)
     return attrs.evolve(scan, contrast=contrast_of(Path(name)) or scan.contrast)
 
 
@@ -123,7 +126,7 @@ def read_scan(
 
     Without it, `aux_shape` decides whether the first of three axes is slices or coils.
     """
-    scan = _read(source, _Raw(layout, aux_shape))
+    scan = _read(source, _KSpaceHints(layout, aux_shape))
     if isinstance(scan, Image) and not scan.data.any():
         raise MpflowError(f"{scan.source}: it holds no signal: every voxel is zero or NaN")
     return scan

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 # A scheduler or `kill` sends the first. A closing terminal sends the second, which Windows lacks.
 _TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -36,20 +36,16 @@ def _unwind(number: int) -> None:
     raise SystemExit(128 + number)  # the shell's status for a process that a signal ended
 
 
-@contextmanager
-def cleanup_before_termination() -> Iterator[None]:
+def cleanup_before_termination() -> AbstractContextManager[None]:
     """SIGTERM and SIGHUP run the `finally` blocks within, and then end the process as usual.
 
     A signal that the program handles or ignores itself is left alone.
     """
-    with _intercepted([n for n in _TERMINATING if signal.getsignal(n) == signal.SIG_DFL], _unwind):
-        yield
+    return _intercepted([n for n in _TERMINATING if signal.getsignal(n) == signal.SIG_DFL], _unwind)
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
+def uninterrupted() -> AbstractContextManager[None]:
     """Ctrl-C, SIGTERM and SIGHUP wait until this short step is over."""
     numbers = [signal.SIGINT, *_TERMINATING]
     active = [n for n in numbers if signal.getsignal(n) not in (None, signal.SIG_IGN)]
-    with _intercepted(active, lambda _: None):
-        yield
+    return _intercepted(active, lambda _: None)

@@ -9,14 +9,13 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from mpflow.scans.intensity import intensity_scale, sample_of, spread_over
+from mpflow.scans.intensity import spread_over, tissue_threshold
 
 _LENGTHS = 24, 12  # voxels in a run; long ones place the cliff better, short ones fit in the head
 _SHORTEST = 6  # an axis with fewer voxels has too few frequencies to tell
 _FINER = 2  # along an axis this much finer than both others, anatomy itself lacks fine detail
 _RUNS = 4000  # at most this many are looked at
 _FEWEST_RUNS = 60
-_TISSUE = 0.2  # of bright tissue
 _FREQUENCIES = np.linspace(0, 1, 65)  # as shares of the highest that the voxels can hold
 _CLIFF_WIDTH = 0.22  # of those shares; scanners' filters fall within this in the scans we have
 _CLIFF_DEPTH = 20  # the power falls at least this many times over that width
@@ -85,7 +84,7 @@ def _band_edge(volume: np.ndarray, length: int, tissue: float, thick: bool) -> f
 
 def acquired_shares(volume: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """The voxels acquired over the voxels saved, along each axis: 0.5 for zero filling by 2."""
-    shares, tissue = np.ones(3), _TISSUE * intensity_scale(sample_of(volume, 10_000))
+    shares, tissue = np.ones(3), tissue_threshold(volume)
     for axis, size in enumerate(volume.shape):
         others = np.delete(spacing, axis)
         if size < _SHORTEST or others.min() >= _FINER * spacing[axis]:

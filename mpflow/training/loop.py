@@ -17,7 +17,7 @@ from mpflow.weights import load_tensors, save_tensors
 
 __all__ = ["Schedule", "fit", "is_leader", "wait_for_all"]
 
-_CHECKPOINT_SECONDS = 60
+_CHECKPOINT_SECONDS = 60  # the most training that an interruption loses
 
 
 @attrs.frozen
@@ -36,11 +36,6 @@ class Schedule:
     def rate_at(self, step: int) -> float:
         warm = (step + 1) / min(100, self.steps / 10 + 1)
         return self.rate * min(warm, 1, (1 - step / self.steps) / self.cooldown)
-
-
-def _generator(job: TrainingJob, step: int, batch: int) -> Generator:
-    """Each batch has a seed of its own, so neither a resume nor more processes changes it."""
-    return Generator(job.device).manual_seed(seed_of(job.seed, step, batch))
 
 
 def _resume(checkpoint: Path, model: nn.Module, optimiser: Optimiser) -> tuple[int, float]:
@@ -77,7 +72,9 @@ def fit(
         model.zero_grad()
         mean = 0.0
         for batch in range(offset, offset + schedule.batches):
-            value = loss(_generator(job, step, batch)) / schedule.batches
+            # Each batch has its own seed, so neither a resume nor more processes changes it.
+            generator = Generator(job.device).manual_seed(seed_of(job.seed, step, batch))
+            value = loss(generator) / schedule.batches
             value.backward()
             mean += value.item()
         mean = average_gradients(model, mean)

@@ -16,20 +16,20 @@ class Optimiser:
         model.to(memory_format=torch.channels_last)
         named = dict(model.named_parameters())
         large = {n: p for n, p in named.items() if p.ndim in (2, 4) and min(p.shape[:2]) >= 16}
-        self.weights = list(large.values())
-        self.matrices = {name: _matrix(weight.detach()) for name, weight in large.items()}
-        self.rest = {name: p for name, p in named.items() if name not in large}
+        matrices = {name: _matrix(weight.detach()) for name, weight in large.items()}
+        self.views = [(large[name], matrix) for name, matrix in matrices.items()]
+        rest = {name: p for name, p in named.items() if name not in large}
         self.parts: list[tuple[torch.optim.Optimizer, dict]] = []
         if large:
             muon = torch.optim.Muon(
-                self.matrices.values(), weight_decay=decay, adjust_lr_fn="match_rms_adamw"
+                matrices.values(), weight_decay=decay, adjust_lr_fn="match_rms_adamw"
             )
-            self.parts.append((muon, self.matrices))
-        adam = torch.optim.AdamW(self.rest.values(), betas=(0.9, 0.99), weight_decay=0, fused=True)
-        self.parts.append((adam, self.rest))
+            self.parts.append((muon, matrices))
+        adam = torch.optim.AdamW(rest.values(), betas=(0.9, 0.99), weight_decay=0, fused=True)
+        self.parts.append((adam, rest))
 
     def step(self, rate: float) -> None:
-        for weight, matrix in zip(self.weights, self.matrices.values(), strict=True):
+        for weight, matrix in self.views:
             matrix.grad = None if weight.grad is None else _matrix(weight.grad)
         for optimiser, _ in self.parts:
             optimiser.param_groups[0]["lr"] = rate

@@ -70,9 +70,6 @@ def average_gradients(model: nn.Module, loss: float) -> float:
     distributed.all_reduce(flat)
     flat /= distributed.get_world_size()
     *parts, used, mean = flat.split([*(p.numel() for p in parameters), len(parameters), 1])
-    for parameter, gradient, part, use in zip(
-        parameters, gradients, parts, used.tolist(), strict=True
-    ):
-        gradient.copy_(part.view(gradient.shape))
-        parameter.grad = gradient if use else None
+    for parameter, part, use in zip(parameters, parts, used.tolist(), strict=True):
+        parameter.grad = torch.empty_like(parameter).copy_(part.view_as(parameter)) if use else None
     return float(mean)

@@ -11,6 +11,7 @@ from mpflow.toolkit import ANY, network_dtype, network_precision
 from mpflow_flow.network import STRIDE, Network
 
 _OTHERS = [index for index in range(2 * NEIGHBOURS + 1) if index != NEIGHBOURS]
+_CHANGE_GAIN = 6  # This and the other input scales are those that the weights were trained with.
 
 
 def contrast_labels(network: Network, pairs: list[tuple[str, str]], coverage: Tensor) -> Tensor:
@@ -27,10 +28,10 @@ def _padded(planes: Tensor) -> Tensor:
     return pad(planes, (0, cols, 0, rows), "replicate") if rows or cols else planes
 
 
-def _centre_and_changes(stack: Tensor, boost: float) -> Tensor:
+def _centre_and_changes(stack: Tensor) -> Tensor:
     """Neighbours are nearly equal to the slice, so the network is shown how they differ."""
     centre = stack[:, NEIGHBOURS, None]
-    return torch.cat([2 * centre, boost * (stack[:, _OTHERS] - centre)], 1)
+    return torch.cat([2 * centre, _CHANGE_GAIN * (stack[:, _OTHERS] - centre)], 1)
 
 
 class NetworkDenoiser:
@@ -48,8 +49,8 @@ class NetworkDenoiser:
         self.lost = lost[:, NEIGHBOURS], lost[:, _OTHERS].mean(1)
         slope = lost[:, NEIGHBOURS + 1] - lost[:, NEIGHBOURS - 1]
         planes = [
-            _centre_and_changes(context.first_stack * refines, 6),
-            _centre_and_changes(context.aux_stack, 6),
+            _centre_and_changes(context.first_stack * refines),
+            _centre_and_changes(context.aux_stack),
             8 * torch.stack([*self.lost, slope], 1),
             context.coverage[:, None],
         ]

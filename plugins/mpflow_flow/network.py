@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import attrs
 import cattrs
@@ -16,7 +16,7 @@ STRIDE = 8  # sizes must be multiples of this
 CONTEXT_CHANNELS = 14
 CONDITIONS = 3  # the step's level, the measurement's noise and the operator's gain
 _EMBEDDING = 96
-_OUTPUT_SCALE = 0.25  # or each step of the optimiser would shake the result
+_OUTPUT_SCALE = 0.25  # With a larger one, each step of the optimiser changes the result too much.
 
 
 @attrs.frozen
@@ -34,12 +34,8 @@ def _fold(planes: Tensor) -> Tensor:
     return nn.functional.pixel_unshuffle(planes, 2).contiguous(memory_format=torch.channels_last)
 
 
-def _conv(inputs: int, outputs: int, zero: bool = False) -> nn.Conv2d:
-    conv = nn.Conv2d(inputs, outputs, 3, padding=1)
-    if zero:
-        for parameter in conv.parameters():
-            nn.init.zeros_(parameter)
-    return conv
+def _conv(inputs: int, outputs: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, padding=1)
 
 
 class _Block(nn.Module):
@@ -68,8 +64,6 @@ class Network(nn.Module):
             nn.Linear(_EMBEDDING, 3 * sum(widths)),
         )
         self.trust = nn.Sequential(nn.Linear(CONDITIONS, 32), nn.SiLU(), nn.Linear(32, 1))
-        for parameter in (*self.modulation[-1].parameters(), *self.trust[-1].parameters()):
-            nn.init.zeros_(parameter)
         self.context = _conv(4 * CONTEXT_CHANNELS, widths[0])
         steps = list(pairwise(widths))
         self.enter = nn.ModuleList(
@@ -78,7 +72,10 @@ class Network(nn.Module):
         self.encode = nn.ModuleList(map(_Block, widths))
         self.rise = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in steps)
         self.decode = nn.ModuleList(map(_Block, widths))
-        self.head = _conv(widths[0], 12, zero=True)
+        self.head = _conv(widths[0], 12)
+        for last in (self.modulation[-1], self.trust[-1], self.head):
+            for parameter in last.parameters():
+                nn.init.zeros_(parameter)
         self.to(memory_format=torch.channels_last)
 
     def encode_context(self, planes: Tensor) -> Tensor:
@@ -115,11 +112,9 @@ class Network(nn.Module):
         return _OUTPUT_SCALE * output.float(), features
 
 
-def _network(settings: dict[str, Any]) -> Network:
-    return Network(cattrs.structure(settings, Architecture))
-
-
 Stage = Literal["flow", "unrolled"]
+_FOLDER = Path(__file__).with_name("weights")
 WEIGHTS = {
-    s: WeightsFile(s, Path(__file__).with_name("weights"), _network) for s in get_args(Stage)
+    stage: WeightsFile(stage, _FOLDER, lambda table: Network(cattrs.structure(table, Architecture)))
+    for stage in get_args(Stage)
 }

@@ -48,19 +48,15 @@ class Task:
     ) -> tuple[SliceOperator, SliceOperator]:
         """The operator that measures, and the one that the sampler believes in."""
         severity, seed = rng.random(), int(rng.integers(2**62))
-        table = self.operator | {
-            key: (
-                np.add(self.operator[key], severity * np.subtract(end, self.operator[key]))
-            ).tolist()
-            for key, end in self.harshest.items()
-        }
+        table = dict(self.operator)
+        for key, end in self.harshest.items():
+            table[key] = np.add(table[key], severity * np.subtract(end, table[key])).tolist()
         table |= self.variants[rng.integers(len(self.variants))]
         assumed = table.pop("assumed", None)
 
         def build(settings: dict[str, Any]) -> SliceOperator:
-            operator = component("operator", settings).build(
-                shape, Generator(device).manual_seed(seed)
-            )
+            generator = Generator(device).manual_seed(seed)
+            operator = component("operator", settings).build(shape, generator)
             return SliceOperator(operator, Plane((2, 0, 1)))
 
         true = build(table)

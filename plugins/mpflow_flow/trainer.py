@@ -62,8 +62,7 @@ class PriorTrainer:
     def _initial(self, stage: Stage, job: TrainingJob, contrasts: tuple[str, ...]) -> Network:
         if self.start is not None:
             return _with_contrasts(WEIGHTS[stage].load(WEIGHTS[stage].find(self.start)), contrasts)
-        flow_weights = WEIGHTS["flow"].within(job.output)
-        if stage == "unrolled" and flow_weights.exists():
+        if stage == "unrolled" and (flow_weights := WEIGHTS["flow"].within(job.output)).exists():
             return WEIGHTS["flow"].load(flow_weights)
         with seeded_layers(job.seed):
             return Network(Architecture(self.widths, (ANY, *contrasts)))

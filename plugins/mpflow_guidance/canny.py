@@ -16,9 +16,8 @@ def _filtered(slices: Tensor, down: list[float], across: list[float]) -> Tensor:
     """A separable correlation, as shifted sums: far quicker than a one-channel convolution."""
     for axis, taps in ((1, down), (2, across)):
         size, radius = slices.shape[axis], len(taps) // 2
-        wide = pad(
-            slices, (0, 0, radius, radius) if axis == 1 else (radius,) * 2 + (0, 0), "replicate"
-        )
+        margins = (0, 0, radius, radius) if axis == 1 else (radius, radius, 0, 0)
+        wide = pad(slices, margins, "replicate")
         slices = torch.zeros_like(slices)
         for offset, tap in enumerate(taps):
             slices = slices.add(wide.narrow(axis, offset, size), alpha=tap)
@@ -35,17 +34,13 @@ def _higher_neighbour(slope: Tensor, down: Tensor, across: Tensor) -> Tensor:
 
     steep, same_sign = down.abs() > across.abs(), down * across > 0
     lean = down.abs().minimum(across.abs()) / down.abs().maximum(across.abs()).clamp(min=1e-12)
-    uphill, downhill = (
-        torch.lerp(
-            torch.where(
-                steep, shifted(side, 0), torch.where(same_sign, shifted(0, side), shifted(0, -side))
-            ),
-            torch.where(same_sign, shifted(side, side), shifted(side, -side)),
-            lean,
-        )
-        for side in (1, -1)
-    )
-    return uphill.maximum(downhill)
+
+    def neighbour(side: int) -> Tensor:
+        beside = torch.where(same_sign, shifted(0, side), shifted(0, -side))
+        diagonal = torch.where(same_sign, shifted(side, side), shifted(side, -side))
+        return torch.lerp(torch.where(steep, shifted(side, 0), beside), diagonal, lean)
+
+    return neighbour(1).maximum(neighbour(-1))
 
 
 @attrs.frozen
@@ -74,9 +69,8 @@ class Canny:
 
     def edges(self, slices: Tensor, mask: Tensor) -> Tensor:
         """From 0 to 1 at each pixel of the mask."""
-        bell = [
-            math.exp(-((i / self.sigma) ** 2) / 2) for i in range(-self._radius, self._radius + 1)
-        ]
+        offsets = range(-self._radius, self._radius + 1)
+        bell = [math.exp(-((offset / self.sigma) ** 2) / 2) for offset in offsets]
         bell = [tap / sum(bell) for tap in bell]
         smooth = _filtered(slices, bell, bell)
         change, mean = [-0.5, 0.0, 0.5], [0.25, 0.5, 0.25]  # Sobel's filter, of unit gain

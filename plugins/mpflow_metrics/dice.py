@@ -3,7 +3,6 @@
 import attrs
 import torch
 from attrs.validators import min_len, optional
-from torch import Tensor
 
 from mpflow.protocols import Comparison
 from mpflow.toolkit import MpflowError
@@ -21,14 +20,11 @@ class Dice:
 
     automatic = "labels"
 
-    def _structure(self, labels: Tensor) -> Tensor:
-        if self.labels is None:
-            return labels != 0
-        return torch.isin(labels, torch.tensor(self.labels, device=labels.device))
-
     def score(self, comparison: Comparison) -> float:
         if comparison.result_labels is None or comparison.truth_labels is None:
             raise MpflowError("it needs label maps; pass --truth-labels and --labels")
-        found, true = map(self._structure, (comparison.result_labels, comparison.truth_labels))
+        both = torch.stack([comparison.result_labels, comparison.truth_labels])
+        wanted = torch.tensor(self.labels or (0,), device=both.device)
+        found, true = torch.isin(both, wanted, invert=self.labels is None)
         total = int(found.sum() + true.sum())
         return 2 * int((found & true).sum()) / total if total else 1.0

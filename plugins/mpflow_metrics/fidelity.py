@@ -7,7 +7,7 @@ from torch import Tensor
 from mpflow.protocols import Comparison
 from mpflow.toolkit import MpflowError
 
-_WINDOW = 7
+_WINDOW = 7  # scikit-image's default
 
 
 @attrs.frozen

@@ -16,6 +16,7 @@ from mpflow_metrics.slicewise import over_slices
 
 _FRAME, _INPUT = 256, 224  # the sizes that it is defined at, and that the network sees
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
+_resize = partial(F.interpolate, mode="bilinear")
 
 
 def low_pass(squares: Tensor, radius: float) -> Tensor:
@@ -24,10 +25,6 @@ def low_pass(squares: Tensor, radius: float) -> Tensor:
     cycles = (torch.fft.fftfreq(side, device=squares.device) * side).round()
     kept = cycles[:, None] ** 2 + cycles[: side // 2 + 1] ** 2 <= radius**2
     return torch.fft.irfft2(torch.fft.rfft2(squares) * kept, (side, side))
-
-
-def _resize(x: Tensor, size: int | tuple[int, ...]) -> Tensor:
-    return F.interpolate(x, size, mode="bilinear")
 
 
 @attrs.frozen

@@ -12,7 +12,7 @@ from mpflow.toolkit import MpflowError, batch_pixels
 # Result, truth and region, each (slices, 1, rows, cols), to a score and a map for each slice.
 SliceScorer = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
-_COST = 4  # memory for a pixel of these networks, against a sampler's
+_COST = 4  # These networks need about this many times a sampler's memory for a pixel.
 _NEGATIVE = -0.1  # of the range: further below zero than noise or ringing goes
 
 

@@ -10,16 +10,7 @@ from torch.nn.functional import silu
 from mpflow.data.crops import CropSource
 from mpflow.protocols import NEIGHBOURS
 from mpflow.toolkit import hard_bins, nmi
-from mpflow_pamri.encoders import (
-    TISSUE,
-    Batch,
-    Design,
-    Encoders,
-    centred,
-    preferred,
-    run,
-    with_noise,
-)
+from mpflow_pamri.encoders import FOREGROUND, Batch, Design, Encoders, centred, preferred, run
 from mpflow_pamri.objective import BINS, contrastive_loss, reconstruction_loss
 
 MARGIN = 4  # pixels on each side of an image that get no embedding
@@ -61,7 +52,7 @@ def _tiles(pixels: Tensor) -> Tensor:
 
 
 def _tissue_tiles(target: Tensor) -> Tensor:
-    tissue = (_tiles(_inner(target[:, None])) > TISSUE).flatten(1).any(1)
+    tissue = (_tiles(_inner(target[:, None])) > FOREGROUND).flatten(1).any(1)
     return preferred(tissue, max(int(tissue.sum()), 1))
 
 
@@ -106,7 +97,7 @@ class DenseEncoders(Encoders):
     def loss(self, batch: Batch, generator: Generator) -> Tensor:
         crops = batch.source.draw(batch.crops, (_CROP, _CROP), generator)
         target, aux = crops.target[:, NEIGHBOURS], crops.aux[:, NEIGHBOURS]
-        u = self.embed_target(with_noise(target, batch.noise, generator), batch.contrast)
+        u = self.embed_target(batch.noisy(target, generator), batch.contrast)
         w = self.embed_aux(crops.aux, batch.contrast)
 
         # One pixel has no histogram, so all the pairs of a crop share the crop's temperature.

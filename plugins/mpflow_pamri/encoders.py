@@ -15,7 +15,7 @@ from mpflow.data.crops import CropSource
 from mpflow.toolkit import WeightsFile, network_precision, white_noise
 from mpflow_pamri.objective import Objective
 
-TISSUE = 0.05  # of bright tissue: anything darker is background
+FOREGROUND = 0.05  # of bright tissue; the shipped weights were trained with this threshold
 
 
 @attrs.frozen
@@ -36,6 +36,10 @@ class Batch:
     crops: int
     noise: float
     objective: Objective
+
+    def noisy(self, images: Tensor, generator: Generator) -> Tensor:
+        shares = torch.rand(len(images), 1, 1, generator=generator, device=images.device)
+        return images + self.noise * shares * white_noise(images, generator)
 
 
 class Encoders(nn.Module, ABC):
@@ -77,11 +81,6 @@ def run(network: nn.Module, planes: Tensor) -> Tensor:
 def centred(images: Tensor) -> Tensor:
     """One channel of about unit size."""
     return 4 * images[:, None] - 2
-
-
-def with_noise(images: Tensor, most: float, generator: Generator) -> Tensor:
-    levels = most * torch.rand(len(images), 1, 1, generator=generator, device=images.device)
-    return images + levels * white_noise(images, generator)
 
 
 def preferred(wanted: Tensor, count: int) -> Tensor:

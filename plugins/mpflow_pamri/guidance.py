@@ -12,7 +12,7 @@ from torch.nn.functional import avg_pool2d, normalize, pad
 from mpflow.protocols import Context, GuidanceLoss
 from mpflow.toolkit import SHIPPED, MpflowError, eroded, masked_mean
 from mpflow_pamri.dense import MARGIN, REACH, DenseEncoders
-from mpflow_pamri.encoders import TISSUE, Encoders
+from mpflow_pamri.encoders import FOREGROUND, Encoders
 from mpflow_pamri.patch import PATCH, PatchEncoders
 
 E = TypeVar("E", bound=Encoders)
@@ -60,7 +60,7 @@ class Pamri:
 
         covered = count(context.coverage)
         kept = (covered == count(torch.ones_like(context.coverage))) & (
-            count(context.aux > TISSUE) > covered / 2
+            count(context.aux > FOREGROUND) > covered / 2
         )
         aux = normalize(encoders.embed_aux(_patches(context.aux, self.stride)[kept]))
 
@@ -92,7 +92,7 @@ class DensePamri:
             context.aux_stack, (MARGIN, MARGIN + cols % 2, MARGIN, MARGIN + rows % 2), "replicate"
         )
         aux = normalize(encoders.embed_aux(stack, context.contrast)[:, :rows, :cols], dim=-1)
-        near_tissue = 1 - eroded((context.aux <= TISSUE).float(), 2)
+        near_tissue = 1 - eroded((context.aux <= FOREGROUND).float(), 2)
         mask = eroded(context.coverage, REACH) * near_tissue
 
         def loss(slices: Tensor) -> Tensor:

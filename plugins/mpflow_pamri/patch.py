@@ -7,16 +7,7 @@ from torch.nn.functional import grid_sample, interpolate
 from mpflow.data.crops import CropSource
 from mpflow.protocols import NEIGHBOURS
 from mpflow.toolkit import hard_bins, pairwise_nmi
-from mpflow_pamri.encoders import (
-    TISSUE,
-    Batch,
-    Design,
-    Encoders,
-    centred,
-    preferred,
-    run,
-    with_noise,
-)
+from mpflow_pamri.encoders import FOREGROUND, Batch, Design, Encoders, centred, preferred, run
 from mpflow_pamri.objective import BINS, contrastive_loss, reconstruction_loss
 from mpflow_pamri.resnet import resnet18
 
@@ -25,7 +16,7 @@ _FEATURES = 128
 _COPIES = 4  # of each crop, warped differently: negatives that differ only in fine anatomy
 _WARP = 2.5  # pixels, at each of 3 × 3 control points
 _MARGIN = 4  # pixels around a patch, for the warp to draw on
-_CANDIDATES = 256
+_CANDIDATES = 256  # patches among which retrieval must find the right one
 
 
 def _decoder() -> nn.Sequential:
@@ -44,7 +35,7 @@ def _foreground_pairs(source: CropSource, count: int, size: int, generator: Gene
     """`(count, 2, size, size)`: the target, then the aux."""
     crops = source.draw(count + count // 5, (size, size), generator)
     pairs = torch.stack([crops.target[:, NEIGHBOURS], crops.aux[:, NEIGHBOURS]], 1)
-    return pairs[preferred((pairs[:, 1] > TISSUE).float().mean((1, 2)) > 0.5, count)]
+    return pairs[preferred((pairs[:, 1] > FOREGROUND).float().mean((1, 2)) > 0.5, count)]
 
 
 def _warped(pairs: Tensor, generator: Generator) -> Tensor:
@@ -76,14 +67,12 @@ class PatchEncoders(Encoders):
     def loss(self, batch: Batch, generator: Generator) -> Tensor:
         pairs = _foreground_pairs(batch.source, batch.crops, PATCH + 2 * _MARGIN, generator)
         target, aux = _warped(pairs.repeat(_COPIES, 1, 1, 1), generator).unbind(1)
-        u = self.embed_target(with_noise(target, batch.noise, generator))
+        u = self.embed_target(batch.noisy(target, generator))
         w = self.embed_aux(aux)
         overlap = pairwise_nmi(hard_bins(torch.cat([target, aux]).flatten(1), BINS))
         contrastive = contrastive_loss(u, w, batch.objective.temperature(overlap))
-        decoded = self.target_decoder(u), self.aux_decoder(w)
-        return contrastive + batch.objective.reconstruction * reconstruction_loss(
-            decoded, (target, aux)
-        )
+        errors = reconstruction_loss((self.target_decoder(u), self.aux_decoder(w)), (target, aux))
+        return contrastive + batch.objective.reconstruction * errors
 
     def candidates(
         self, source: CropSource, contrast: str, generator: Generator

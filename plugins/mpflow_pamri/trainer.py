@@ -46,19 +46,15 @@ class PamriTrainer:
     objective: Objective = attrs.field(factory=Objective)
     schedule: Schedule = attrs.field(factory=Schedule)
 
-    def _load_start(self, network: type[Encoders], job: TrainingJob) -> Encoders | None:
-        if self.start is None:
-            return None
-        path = network.weights().find(self.start)
-        check_outputs([network.weights().within(job.output)], [path])
-        return network.weights().load(path)
-
     def train(self, job: TrainingJob) -> dict[str, float]:
         if self.aux_contrast in self.contrasts and len(self.contrasts) == 1:
             raise MpflowError(f"trainer.aux_contrast is '{self.aux_contrast}', as is the target")
-        network = DenseEncoders if self.dense else PatchEncoders
+        network: type[Encoders] = DenseEncoders if self.dense else PatchEncoders
         job.output.mkdir(parents=True, exist_ok=True)
-        start = self._load_start(network, job)  # reading the scans takes minutes, so fail before it
+        weights, start = network.weights(), None
+        if self.start is not None:  # Reading the scans takes minutes, so fail before it.
+            check_outputs([weights.within(job.output)], [weights.find(self.start)])
+            start = weights.load(weights.find(self.start))
         wanted = [*self.contrasts, self.aux_contrast]
         scans = load_scans(job.folders, wanted, (), job.progress, self.registered)
         seen, unseen = split_sources(
@@ -68,23 +64,20 @@ class PamriTrainer:
         # Weights claim only what this run trained, as it moves the layers that contrasts share.
         width = self.width if start is None else start.design.width
         with seeded_layers(job.seed):
-            encoders: Encoders = network(Design(width, tuple(seen), self.aux_contrast))
+            encoders = network(Design(width, tuple(seen), self.aux_contrast))
         if start is not None:
             encoders.inherit(start)
 
-        batches = [
-            Batch(source, name, self.crops, self.noise, self.objective)
-            for name, source in seen.items()
-        ]
         odds = torch.tensor([self.contrasts[name] for name in seen], device=job.device)
 
         def loss(generator: Generator) -> Tensor:
-            chosen = int(odds.multinomial(1, generator=generator))
-            return encoders.loss(batches[chosen], generator)
+            name = list(seen)[int(odds.multinomial(1, generator=generator))]
+            batch = Batch(seen[name], name, self.crops, self.noise, self.objective)
+            return encoders.loss(batch, generator)
 
         figures = {"loss": fit(encoders, loss, self.schedule, job, network.kind)}
         if is_leader():
-            encoders.weights().save(job.output, encoders, attrs.asdict(encoders.design))
+            weights.save(job.output, encoders, attrs.asdict(encoders.design))
         for name in (name for name in unseen if name in seen):
             figures |= retrieval(encoders, unseen[name], name, job.device)
         return figures

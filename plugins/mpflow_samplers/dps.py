@@ -1,23 +1,18 @@
 """Diffusion posterior sampling (Chung et al. 2023)."""
 
 import attrs
-from attrs.validators import ge, gt
+from attrs.validators import ge
 from torch import Generator, Tensor
 
 from mpflow.protocols import Posterior, State
-from mpflow_samplers.schedules import ancestral, geometric
+from mpflow_samplers.schedules import Geometric, ancestral
 from mpflow_samplers.steering import squared_operator_norm, step_size, through_prior
 
 
 @attrs.frozen
-class DPS:
+class DPS(Geometric):
     """An ancestral diffusion step, less ζ·∇‖A x̂ − y‖ taken through the network."""
 
-    steps: int = attrs.field(default=100, validator=ge(1))
-    level: float = attrs.field(default=0.05, validator=gt(0))
-    """The first noise level, added to the linear estimate. 100 is as good as pure noise."""
-    last_level: float = attrs.field(default=0.01, validator=gt(0))
-    """The last step's noise level."""
     strength: float = attrs.field(default=0.3, validator=ge(0))
     """ζ, as a multiple of the step that the operator's norm calls for."""
     guidance_weight: float = attrs.field(default=0.3, validator=ge(0))
@@ -25,12 +20,10 @@ class DPS:
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
         zeta = self.strength * step_size(posterior, squared_operator_norm(posterior), False)
-        return State(posterior.first + self.level * seed, posterior.first, carry=zeta)
+        return attrs.evolve(super().start(posterior, seed), carry=zeta)
 
     def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
-        level, lower = (
-            geometric(self.level, self.last_level, self.steps, state.step + i) for i in (0, 1)
-        )
+        level, lower = self.level_at(state.step), self.level_at(state.step + 1)
         pull = self.guidance_weight * (level - lower)
         # DPS steps on the variance-preserving state, x / √(1 + s²).
         zeta = state.carry * ((1 + level**2) * (1 + lower**2)) ** 0.5

@@ -2,16 +2,16 @@
 
 import attrs
 from attrs.validators import and_, ge, gt, le
-from torch import Generator, Tensor
+from torch import Generator
 
 from mpflow.protocols import Posterior, State
 from mpflow.toolkit import white_noise
-from mpflow_samplers.schedules import geometric, renoised
-from mpflow_samplers.steering import guidance_pull
+from mpflow_samplers.schedules import Geometric, renoised
+from mpflow_samplers.steering import guided_estimate
 
 
 @attrs.frozen
-class Draw:
+class Draw(Geometric):
     """At each level, draws the clean image given the state and the measurement.
 
     Given the state alone, the image is taken to be N(d, r²) around the denoiser's estimate d.
@@ -21,8 +21,6 @@ class Draw:
     steps: int = attrs.field(default=20, validator=ge(1))
     level: float = attrs.field(default=1.0, validator=gt(0))
     """The first noise level, added to the linear estimate."""
-    last_level: float = attrs.field(default=0.01, validator=gt(0))
-    """The last step's noise level."""
     spread: float = attrs.field(default=0.1, validator=gt(0))
     """τ in 1/r² = 1/s² + 1/τ²: how uncertain the prior alone leaves a pixel."""
     fresh: float = attrs.field(default=0.3, validator=and_(ge(0), le(1)))
@@ -30,15 +28,9 @@ class Draw:
     guidance_weight: float = attrs.field(default=0.05, validator=ge(0))
     """How far guidance pulls a typical pixel at each step, as a share of the level."""
 
-    def start(self, posterior: Posterior, seed: Tensor) -> State:
-        return State(posterior.first + self.level * seed, posterior.first)
-
     def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
-        level, lower = (
-            geometric(self.level, self.last_level, self.steps, state.step + i) for i in (0, 1)
-        )
-        clean = posterior.denoise(state.x, level).image
-        clean = clean - guidance_pull(posterior, clean, self.guidance_weight * level)
+        level, lower = self.level_at(state.step), self.level_at(state.step + 1)
+        clean = guided_estimate(posterior, state.x, level, self.guidance_weight)
         r, y = (level**-2 + self.spread**-2) ** -0.5, posterior.measurement
         # Perturbing both terms of the data step by their own noise makes its solution a draw:
         # it adds (I/r² + AᴴA/σ²)⁻¹(ε₁/r + Aᴴε₂/σ). Papandreou and Yuille 2010.

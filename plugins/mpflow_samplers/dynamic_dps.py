@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from mpflow.protocols import Posterior, State
 from mpflow.toolkit import advance, inner, white_noise
 from mpflow_samplers.likeness import edge_mismatch, patch_dissimilarity
-from mpflow_samplers.schedules import ancestral, geometric
+from mpflow_samplers.schedules import Geometric, ancestral
 from mpflow_samplers.steering import (
     PIXELS,
     TINY,
@@ -21,8 +21,8 @@ from mpflow_samplers.steering import (
 )
 from mpflow_samplers.total_variation import DirectionalTV
 
-_BINS = 20
-_DECREASE, _CURVATURE, _SHRINK, _TRIALS = 1e-3, 0.8, 0.75, 10
+_BINS = 20  # starting steps that are tried, spread evenly over the schedule
+_DECREASE, _CURVATURE, _SHRINK, _TRIALS = 1e-3, 0.8, 0.75, 10  # of the Wolfe line search
 
 
 def wolfe_step(
@@ -51,15 +51,13 @@ class _Carry:
 
 
 @attrs.frozen
-class DynamicDPS:
+class DynamicDPS(Geometric):
     """DPS from a first estimate, at a level chosen for each slice, with a line search."""
 
     steps: int = attrs.field(default=100, validator=ge(1))
     """Steps of the whole schedule. Those before a slice's own start are skipped."""
     level: float = attrs.field(default=1.0, validator=gt(0))
     """The schedule's first noise level."""
-    last_level: float = attrs.field(default=0.01, validator=gt(0))
-    """The last step's noise level."""
     estimate: DirectionalTV = attrs.field(factory=DirectionalTV)
     """Makes the first estimate. It uses the aux, if there is one."""
     tolerance: float = attrs.field(default=1.1, validator=gt(0))
@@ -73,35 +71,30 @@ class DynamicDPS:
 
     uses_guidance = False
 
-    def _level(self, step: int) -> float:
-        return geometric(self.level, self.last_level, self.steps, step)
-
     def _loss(self, posterior: Posterior, clean: Tensor, norm: Tensor) -> Tensor:
         """Edges and SSIM compare interpolations, as a measurement need not be an image."""
         seen = posterior.operator.interpolate(posterior.operator.forward(clean))
         pair = [x.abs() if x.is_complex() else x for x in (seen, posterior.interpolated)]
         edges = (norm * edge_mismatch(*pair).sum_to_size(norm.shape) + TINY).sqrt()
         ssim = patch_dissimilarity(*pair).sum_to_size(norm.shape) * len(norm) / len(clean)
-        return (
-            data_loss(posterior, clean, False) + self.edge_weight * edges + self.ssim_weight * ssim
-        )
+        misfit = data_loss(posterior, clean, squared=False)
+        return misfit + self.edge_weight * edges + self.ssim_weight * ssim
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
         solver, unused = self.estimate, torch.Generator(seed.device)
-        first = advance(
-            solver, posterior, solver.start(posterior, seed), unused, solver.steps
-        ).image
+        start = solver.start(posterior, seed)
+        first = advance(solver, posterior, start, unused, solver.steps).image
         bins = sorted({index * self.steps // _BINS for index in range(_BINS)})
-        noisy = ((first + s * seed.detach(), s) for s in map(self._level, bins))
+        noisy = ((first + s * seed.detach(), s) for s in map(self.level_at, bins))
         table = torch.stack([posterior.misfit(posterior.denoise(*pair).image) for pair in noisy])
         nearest = (table.sqrt() - self.tolerance * posterior.misfit(first).sqrt()).abs().argmin(0)
         begins = nearest.new_tensor(bins)[nearest]
-        levels = table.new_tensor([self._level(step) for step in bins])[nearest]
+        levels = table.new_tensor([self.level_at(step) for step in bins])[nearest]
         carry = _Carry(squared_operator_norm(posterior), begins, torch.full_like(levels, torch.inf))
         return State(first + levels * seed, first, carry=carry)
 
     def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
-        carry, level, lower = state.carry, self._level(state.step), self._level(state.step + 1)
+        carry, level, lower = state.carry, self.level_at(state.step), self.level_at(state.step + 1)
         active = carry.begins <= state.step
         if not active.any():
             white_noise(state.x, generator)  # a slice's noise must not depend on when others join

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, conv2d
 
-_PATCH = 32
+_PATCH = 32  # pixels a side
 
 
 def _sobel_magnitude(slices: Tensor) -> Tensor:

@@ -1,13 +1,30 @@
 """Noise levels s, and the move from one to the next, for states of the form x₁ + s·z."""
 
+import attrs
+from attrs.validators import ge, gt
 from torch import Generator, Tensor
 
+from mpflow.protocols import Posterior, State
 from mpflow.toolkit import white_noise
 
 
-def geometric(first: float, last: float, steps: int, step: int) -> float:
-    """The level before this step. After the last step no noise is left."""
-    return first * (last / first) ** (step / max(steps - 1, 1)) if step < steps else 0.0
+@attrs.frozen
+class Geometric:
+    """The base of the samplers whose noise level falls geometrically."""
+
+    steps: int = attrs.field(default=100, validator=ge(1))
+    level: float = attrs.field(default=0.05, validator=gt(0))
+    """The first noise level, added to the linear estimate. 100 is as good as pure noise."""
+    last_level: float = attrs.field(default=0.01, validator=gt(0))
+    """The last step's noise level."""
+
+    def level_at(self, step: int) -> float:
+        """The level before this step. After the last step no noise is left."""
+        fall = (self.last_level / self.level) ** (step / max(self.steps - 1, 1))
+        return self.level * fall if step < self.steps else 0.0
+
+    def start(self, posterior: Posterior, seed: Tensor) -> State:
+        return State(posterior.first + self.level * seed, posterior.first)
 
 
 def renoised(

@@ -42,6 +42,12 @@ def guidance_pull(posterior: Posterior, image: Tensor, size: float) -> Tensor:
     return gradient * (size / (inner(gradient, gradient, PIXELS) + TINY))
 
 
+def guided_estimate(posterior: Posterior, noisy: Tensor, level: float, weight: float) -> Tensor:
+    """The denoiser's estimate, pulled by the guidance as far as `weight` times the level."""
+    clean = posterior.denoise(noisy, level).image
+    return clean - guidance_pull(posterior, clean, weight * level)
+
+
 def squared_operator_norm(posterior: Posterior, iterations: int = 8) -> Tensor:
     """‖A‖² of each slice, by power iteration."""
     operator, x = posterior.operator, posterior.first + 1

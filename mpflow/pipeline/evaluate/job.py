@@ -11,18 +11,11 @@ import torch
 
 from mpflow.errors import MpflowError
 from mpflow.pipeline.evaluate.evaluation import Evaluation, check_table_name
-from mpflow.pipeline.evaluate.metrics import (
-    automatic_metrics,
-    choose_metrics,
-    has_map,
-    head_region,
-    scan_operator,
-    score,
-)
+from mpflow.pipeline.evaluate.metrics import choose_metrics, head_region, scan_operator, score
 from mpflow.pipeline.evaluate.truth_grid import Grid
 from mpflow.pipeline.failures import explaining_failures
-from mpflow.protocols import Comparison, Metric, Progress, complete, silent
-from mpflow.recipe import RecipeSource, Settings, Table, load_recipe
+from mpflow.protocols import Comparison, Metric, Progress, complete, overrides, silent
+from mpflow.recipe import Recipe, RecipeSource, Settings, load_recipe
 from mpflow.scans.atomic import atomic, check_outputs
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import Source, read_image
@@ -44,11 +37,12 @@ def _map_paths(folder: Path, results: list[str], metrics: list[str]) -> list[dic
     return [{name: folder / f"{stem}_{name}.nii.gz" for name in metrics} for stem in stems]
 
 
-def _settings_files(
-    recipe: RecipeSource | None, changes: list[Table], metrics: Iterable[Metric]
-) -> Iterator[object]:
-    if recipe is not None:
-        yield from (recipe, *reduce(load_recipe, changes, load_recipe(recipe)).files())
+def _has_map(metric: Metric) -> bool:
+    return overrides(complete(Metric, metric), Metric.score_and_map)
+
+
+def _settings_files(recipe: Recipe | None, metrics: Iterable[Metric]) -> Iterator[object]:
+    yield from recipe.files() if recipe else ()
     for metric in (complete(Metric, metric) for metric in metrics):
         yield from (*metric.files(), metric.backbone and Path(metric.backbone, "config.json"))
 
@@ -98,19 +92,20 @@ def evaluate(
     if len(label_maps) != (0 if truth_labels is None else len(sources)):
         raise MpflowError("Dice takes --truth-labels, and --labels once for each result")
     given = {"always": True, "operator": recipe is not None, "labels": bool(label_maps)}
-    chosen, rest = choose_metrics([*automatic_metrics(given), *_listed(metrics)], settings)
+    chosen, rest = choose_metrics(_listed(metrics), given, settings)
+    loaded = None if recipe is None else reduce(load_recipe, rest, load_recipe(recipe))
     names = [_name(source, f"result {number}") for number, source in enumerate(sources, 1)]
-    mapped = [n for n, m in chosen.items() if maps is not None and has_map(m)]
+    mapped = [n for n, m in chosen.items() if maps is not None and _has_map(m)]
     map_paths = _map_paths(Path(maps or ""), names, mapped)
     outputs = list(dict.fromkeys([*tables, *(p for paths in map_paths for p in paths.values())]))
     for table in tables:
         check_table_name(table)
     images = [truth, *sources, mask, truth_labels, *label_maps]
-    check_outputs(outputs, [*images, *_settings_files(recipe, rest, chosen.values())])
+    check_outputs(outputs, [*images, recipe, *_settings_files(loaded, chosen.values())])
 
     image = read_image(truth)
     grid = Grid(image)
-    operator, conditions = scan_operator(recipe, rest, image.data.shape)
+    operator, conditions = scan_operator(loaded, image.data.shape) if loaded else (None, {})
     conditions["region"] = "all" if whole else "head" if mask is None else _name(mask, "mask")
     shared = attrs.evolve(_reference(grid, mask, whole, peak), operator=operator)
     if truth_labels is not None:
@@ -128,9 +123,8 @@ def evaluate(
             figures, pictures = score(comparison, chosen, mapped)
             scores.append(figures)
             for name, picture in pictures.items():
-                write_image(
-                    drafts[map_paths[index][name]], picture.numpy(), image.affine, image.forms
-                )
+                draft = drafts[map_paths[index][name]]
+                write_image(draft, picture.numpy(), image.affine, image.forms)
         scope = shared.peak, int(shared.region.sum()), conditions
         evaluation = Evaluation(_name(truth, "truth"), names, scores, chosen, *scope)
         for table in tables:

@@ -11,13 +11,13 @@ from torch import Tensor
 from mpflow.errors import MpflowError
 from mpflow.scans.read import Source, read_image
 from mpflow.scans.types import Image
+from mpflow.text import sizes_text
 
 _TOLERANCE = 0.05  # of a voxel; headers round their positions
 
 
 def _size(image: Image) -> str:
-    voxel = " × ".join(f"{mm:.3g}" for mm in image.spacing)
-    return f"{' × '.join(map(str, image.data.shape))} voxels of {voxel} mm"
+    return f"{' × '.join(map(str, image.data.shape))} voxels of {sizes_text(image.spacing)} mm"
 
 
 @attrs.frozen(eq=False)

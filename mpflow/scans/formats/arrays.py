@@ -8,20 +8,23 @@ import numpy as np
 
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.layout import Axes, arrange
-from mpflow.scans.formats.partitions import from_partitions
+from mpflow.scans.formats.partitions import has_all_partitions, to_slices
 from mpflow.scans.formats.samples import as_kspace, survey
-from mpflow.scans.formats.volume import as_image
-from mpflow.scans.formats.wrapping import unwrap, wrapped_axes, wrapping_notes
-from mpflow.scans.types import NO_POSITION, Image, KSpace
+from mpflow.scans.formats.wrapping import unwrap, wrapped_axes
+from mpflow.scans.types import KSpace
 
 
 def kspace_of(stored: Any, axes: Axes, name: str, mask: np.ndarray | None = None) -> KSpace:
     samples = arrange(stored, axes, name)
-    wrapped = wrapped_axes(samples, slab="partitions" in axes)
-    unwrap(samples, wrapped)
+    notes = unwrap([samples], wrapped_axes(samples, slab="partitions" in axes))
     if "partitions" in axes:
-        samples = from_partitions(samples, name)
-    return attrs.evolve(as_kspace(samples, name, mask), notes=wrapping_notes(wrapped))
+        if not has_all_partitions(samples):
+            raise MpflowError(
+                f"{name}: this 3-D k-space is undersampled along its partitions. Name its fully "
+                "sampled axis (the readout) 'partitions' in --layout, and slices will lie along it"
+            )
+        samples = to_slices(samples)
+    return attrs.evolve(as_kspace(samples, name, mask), notes=notes)
 
 
 def checked_kspace(scan: KSpace) -> KSpace:
@@ -36,15 +39,9 @@ def checked_kspace(scan: KSpace) -> KSpace:
     if not (wrapped := wrapped_axes(arrays[-1], slab=False)):
         return scan
     arrays = [samples.astype(np.complex64) for samples in arrays]
-    for samples in arrays:
-        unwrap(samples, wrapped)
+    notes = (*scan.notes, *unwrap(arrays, wrapped))
     data, *reference = (np.moveaxis(samples, 0, 3) for samples in arrays)
-    notes = (*scan.notes, *wrapping_notes(wrapped))
     return attrs.evolve(scan, data=data, calibration=next(iter(reference), None), notes=notes)
-
-
-def array_image(array: np.ndarray, name: str) -> Image:
-    return attrs.evolve(as_image(array, np.eye(4), name, owned=False), forms=NO_POSITION)
 
 
 def map_npy(path: Path, name: str) -> np.ndarray:

@@ -14,12 +14,11 @@ from mpflow.scans.limits import MAX_SAMPLES, check_size, read_small
 from mpflow.scans.types import KSpace
 
 _COILS, _SLICES, _MOST = 3, 13, 32  # BART's COIL_DIM and SLICE_DIM; it has 16 dimensions
+_DIMENSIONS = re.compile(r"^[ \t]*#[ \t]*Dimensions[ \t]*\n([^#]*)", re.M)
 
 
 def parse_dimensions(text: str, name: str) -> tuple[int, ...]:
-    found = re.search(
-        r"^[ \t]*#[ \t]*Dimensions[ \t]*\n([^#]*)", "\n".join(text.splitlines()), re.M
-    )
+    found = _DIMENSIONS.search("\n".join(text.splitlines()))
     words = found[1].split() if found else []
     if not 0 < len(words) <= _MOST or not all(re.fullmatch("[0-9]{1,10}", w) for w in words):
         raise MpflowError(

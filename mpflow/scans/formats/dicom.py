@@ -7,22 +7,18 @@ import attrs
 
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.dicom_folders import folder_of, list_files
-from mpflow.scans.formats.dicom_frames import NO_IMAGE, Stray
-from mpflow.scans.formats.dicom_header import is_dicom
-from mpflow.scans.formats.dicom_kinds import MAGNITUDE, REAL
-from mpflow.scans.formats.dicom_nearby import completed
-from mpflow.scans.formats.dicom_volume import Volume, find_volumes, read_headers
+from mpflow.scans.formats.dicom_frames import NO_IMAGE, Stray, read_headers
+from mpflow.scans.formats.dicom_nearby import with_nearby_slices
+from mpflow.scans.formats.dicom_volume import Volume, find_volumes
 from mpflow.scans.types import Image
-
-__all__ = ["is_dicom", "read_dicom"]
 
 # Where there is a choice, each rule in turn narrows it, unless that would leave nothing.
 _PREFERENCES: tuple[Callable[[Volume], bool], ...] = (
     lambda volume: not volume.unfit,
     lambda volume: volume.first.is_mr,
-    lambda volume: not volume.first.types & {"LOCALIZER", "PROJECTION IMAGE"},
+    lambda volume: not volume.acquisition.types & {"LOCALIZER", "PROJECTION IMAGE"},
     lambda volume: len(volume.frames) > 1,
-    lambda volume: volume.first.kind != REAL or all(f.kind != MAGNITUDE for f in volume.others),
+    lambda volume: not volume.is_real_part,
 )
 
 
@@ -54,7 +50,7 @@ def read_dicom(path: Path, name: str) -> Image:
         strays = [stray for stray in strays if stray.file == path]
     chosen = _choose(volumes, strays, name, not nested)
     chosen.check(name)  # Searching nearby is slower, and cannot mend these faults.
-    [whole] = completed([chosen], folder or path.parent, nested)
+    [whole] = with_nearby_slices([chosen], folder or path.parent, nested)
     image = whole.read(name)
     if whole.others or len(volumes) > 1:
         note = f"{whole.summary} was read, and the other images were passed over"

@@ -4,32 +4,21 @@ import re
 from math import acos, degrees, exp, sqrt
 
 from mpflow.scans.formats.dicom_header import Tags, terms
-from mpflow.scans.formats.dicom_kinds import (
-    IN_PHASE,
-    MAGNITUDE,
-    WATER,
-    echo_time,
-    flip_angle,
-    image_type,
-    inversion_time,
-    is_inversion_recovery,
-    kind_of,
-    repetition_time,
-)
+from mpflow.scans.formats.dicom_kinds import IN_PHASE, MAGNITUDE, WATER, Acquisition
 from mpflow.scans.formats.dicom_purpose import description, other_purpose
 
 _SHORT_ECHO, _LONG_ECHO = 40, 60  # of spin echoes
 _SHORT_REPETITION, _LONG_REPETITION = 1000, 1500  # of spin echoes
-_FLAIR_REPETITION = 4000
+_FLAIR_REPETITION = 4000  # the shortest of a FLAIR
 _FAT_NULLED, _FLUID_NULLED = 300, 1300  # STIR inverts for less, and FLAIR for more
 _T1_INVERSION = 1500  # The longest of MPRAGE and T1-FLAIR.
 _MP2RAGE_REPETITION = 3500  # Its two inversion images are no ordinary T1 scans.
 _RAPID = 100  # Only a gradient echo repeats faster.
-_T1_GRADIENT_ECHO = 8
+_T1_GRADIENT_ECHO = 8  # the longest echo time of a T1-weighted gradient echo
 _T2STAR_ECHO = 18  # at 1 T; it falls with the root of the field, to 10 ms at 3 T
 _T2STAR_FLIP = 35  # degrees
 _BALANCED = 15, 35  # Balanced sequences repeat faster than this, at this flip angle or more.
-_BRAIN_T1 = 1000
+_BRAIN_T1 = 1000  # a round figure, for the Ernst angle
 _NEAR_ERNST = 0.7  # Flip angles from this share of the Ernst angle up give T1 contrast.
 
 _NO_AGENT = {"NONE", "NO", "N", "0", "NA", "N/A", "-", "WITHOUT"}
@@ -37,20 +26,18 @@ _AFTER = re.compile(r"\+ ?c\b|\bc ?\+|\b(post ?(gd|gad|con\w*)?|gd|gad|gado\w*|c
 _BEFORE = re.compile(r"\b(pre(gd|gad|con\w*)?|non? ?(gd|gad|con\w*)|nativ\w*)\b(?! ?op)")
 
 
-def _spin_echo(echo: float, repetition: float) -> str | None:
+def _spin_echo(scan: Acquisition) -> str | None:
+    echo, repetition, inversion = scan.echo, scan.repetition, scan.inversion
+    if scan.inverted and echo >= _LONG_ECHO:
+        nulls_fluid = inversion >= _FLUID_NULLED or not inversion
+        return "flair" if nulls_fluid and repetition >= _FLAIR_REPETITION else None
+    if scan.inverted:
+        return "t1" if echo <= _SHORT_ECHO and _FAT_NULLED <= inversion <= _T1_INVERSION else None
     if echo >= _LONG_ECHO and repetition >= _SHORT_REPETITION:
         return "t2"
     if echo <= _SHORT_ECHO and repetition <= _SHORT_REPETITION:
         return "t1"
     return "pd" if echo <= _SHORT_ECHO and repetition >= _LONG_REPETITION else None
-
-
-def _inverted(echo: float, repetition: float, inversion: float) -> str | None:
-    """An inversion time of zero is one that the header leaves out."""
-    if echo >= _LONG_ECHO:
-        nulls_fluid = inversion >= _FLUID_NULLED or not inversion
-        return "flair" if nulls_fluid and repetition >= _FLAIR_REPETITION else None
-    return "t1" if echo <= _SHORT_ECHO and _FAT_NULLED <= inversion <= _T1_INVERSION else None
 
 
 def _gradient_echo(echo: float, repetition: float, flip: float, field: float) -> str | None:
@@ -65,21 +52,20 @@ def _gradient_echo(echo: float, repetition: float, flip: float, field: float) ->
 
 def contrast(tags: Tags) -> str | None:
     """None for a contrast without a name here, such as STIR, or a signed or fat image."""
-    types, echo, repetition = image_type(tags), echo_time(tags), repetition_time(tags)
-    if kind_of(types) not in (MAGNITUDE, IN_PHASE, WATER) or other_purpose(tags):
+    scan = Acquisition(tags)
+    echo, repetition, flip = scan.echo, scan.repetition, scan.flip
+    if scan.kind not in (MAGNITUDE, IN_PHASE, WATER) or other_purpose(tags):
         return None
-    if "UNI" in types:  # Siemens's uniform image of an MP2RAGE
+    if "UNI" in scan.types:  # Siemens's uniform image of an MP2RAGE
         return "t1"
     if not (echo > 0 and repetition > 0):
         return None
     sequence = {*terms(tags.get("ScanningSequence")), *terms(tags.get("EchoPulseSequence"))}
-    flip, inversion = flip_angle(tags), inversion_time(tags)
-    inverted = is_inversion_recovery(tags, types)
     gradient = sequence & {"GR", "GRADIENT"} or repetition < _RAPID
     # Where the header names no sequence, a small flip angle gives a gradient echo away.
     if sequence & {"SE", "SPIN", "BOTH"} or not (gradient or 0 < flip <= _T2STAR_FLIP):
-        return _inverted(echo, repetition, inversion) if inverted else _spin_echo(echo, repetition)
-    prepared = inverted or "MP" in terms(tags.get("SequenceVariant"))
+        return _spin_echo(scan)
+    prepared = scan.inverted or "MP" in terms(tags.get("SequenceVariant"))
     if prepared and repetition > _SHORT_REPETITION and echo <= _T1_GRADIENT_ECHO:
         return "t1" if repetition <= _MP2RAGE_REPETITION else None
     field = tags.number("MagneticFieldStrength")

@@ -1,5 +1,6 @@
 """The frames of one DICOM file, or the reason why it has none."""
 
+from collections.abc import Iterable
 from math import prod
 from pathlib import Path
 
@@ -8,55 +9,54 @@ import numpy as np
 import pydicom
 
 from mpflow.errors import MpflowError
-from mpflow.scans.formats.dicom_header import (
-    DAMAGED,
-    PREAMBLE,
-    Identity,
-    Tags,
-    discreetly,
-    is_deflated,
-    is_dicom,
-    read_identity,
-    terms,
-)
-from mpflow.scans.formats.dicom_kinds import (
-    echo_time,
-    flip_angle,
-    image_type,
-    inversion_time,
-    is_inversion_recovery,
-    kind_of,
-    repetition_time,
-)
+from mpflow.scans.formats.dicom_folders import PREAMBLE, Identity, is_dicom, read_identity
+from mpflow.scans.formats.dicom_header import DAMAGED, Tags, discreetly, is_deflated, terms
+from mpflow.scans.formats.dicom_kinds import Acquisition, image_type
 from mpflow.scans.limits import check_size
 
 NO_IMAGE = "it is no DICOM image, but a report, a spectrum or a similar object"
 _NO_POSITION = "this picture states no position, orientation or pixel spacing"
 _SIEMENS_COIL = "SIEMENS MR HEADER", 0x0051100F
+_LABELS = "EchoNumbers", "SeriesNumber", "ProtocolName", "TriggerTime", "ImageComments"
+_GEOMETRY = (
+    ("ImagePositionPatient", "PlanePosition"),
+    ("ImageOrientationPatient", "PlaneOrientation"),
+    ("PixelSpacing", "PixelMeasures"),
+)
 
 
-@attrs.frozen(eq=False)
 class Frame:
-    """One slice. Lengths are millimetres, in DICOM's LPS axes, and times are milliseconds."""
+    """One slice. Lengths are millimetres, in DICOM's LPS axes."""
 
-    file: Path
-    index: int
-    identity: Identity
-    instance_number: int
-    stated_count: int  # of the images in its acquisition, or zero
-    size: tuple[int, int]  # columns, rows
-    position: np.ndarray
-    steps: np.ndarray  # (2, 3): to the next column, and to the next row
-    thickness: float | None
-    rescale: tuple[float, float]  # slope, intercept
-    echo: float
-    repetition: float
-    types: frozenset[str] = attrs.field(repr=False)
-    kind: str  # magnitude, phase and so on
-    inverted: bool  # by an inversion pulse
-    is_mr: bool
-    is_grey: bool
-    settings: tuple[int, ...]  # hashes of what may tell two volumes of one series apart
+    def __init__(self, file: Path, identity: Identity, tags: Tags, index: int):
+        self.file, self.identity, self.index = file, identity, index
+        self.acquisition = scan = Acquisition(tags)
+        self.instance_number = int(tags.number("InstanceNumber"))
+        self.stated_count = int(tags.number("ImagesInAcquisition"))  # zero if it is not stated
+        self.size = int(tags.header.Columns), int(tags.header.Rows)
+        position, cosines, spacing = (np.array(tags.get(*tag), float) for tag in _GEOMETRY)
+        self.position = position.reshape(3)
+        self.steps = cosines.reshape(2, 3) * spacing[::-1, None]  # to the next column and row
+        thickness = tags.number("SliceThickness", "PixelMeasures")
+        self.thickness = thickness if 0 < thickness < 1000 else None
+        self.slope = tags.number("RescaleSlope", "PixelValueTransformation") or 1.0
+        self.intercept = tags.number("RescaleIntercept", "PixelValueTransformation")
+        self.is_mr = tags.get("Modality") in (None, "MR")
+        self.is_grey = tags.header.PhotometricInterpretation == "MONOCHROME2"
+        timings = scan.echo, scan.inversion, scan.flip, scan.repetition
+        labels = sorted(scan.types), *map(tags.get, _LABELS), terms(tags.private(*_SIEMENS_COIL))
+        # These may tell two volumes of one series apart. They are hashed, as text may name people.
+        self.settings = tuple(hash(str(value)) for value in (*timings, *labels))
+
+    @property
+    def place(self) -> tuple[float, ...]:
+        """The position, rounded so that copies compare equal."""
+        return tuple(self.position.round(2).tolist())
+
+    @property
+    def normal(self) -> np.ndarray:
+        normal = np.cross(*self.steps)
+        return normal / (np.linalg.norm(normal) or 1)
 
 
 @attrs.frozen(eq=False)
@@ -69,39 +69,6 @@ class Stray:
     size: tuple[int, int] | None = None  # known if only the position is missing
     types: frozenset[str] = attrs.field(default=frozenset(), repr=False)
     frames: tuple[Frame, ...] = ()  # known if only the pixels are missing
-
-
-def _frame(file: Path, identity: Identity, tags: Tags, index: int) -> Frame | None:
-    position = tags.get("ImagePositionPatient", "PlanePosition")
-    cosines = tags.get("ImageOrientationPatient", "PlaneOrientation")
-    spacing = tags.get("PixelSpacing", "PixelMeasures")
-    if position is None or cosines is None or spacing is None:
-        return None
-    types, thickness = image_type(tags), tags.number("SliceThickness", "PixelMeasures")
-    echo, repetition, scaling = echo_time(tags), repetition_time(tags), "PixelValueTransformation"
-    settings = echo, inversion_time(tags), flip_angle(tags), repetition
-    others = ("EchoNumbers", "SeriesNumber", "ProtocolName", "TriggerTime", "ImageComments")
-    labels = (sorted(types), *map(tags.get, others), terms(tags.private(*_SIEMENS_COIL)))
-    return Frame(
-        file,
-        index,
-        identity,
-        int(tags.number("InstanceNumber")),
-        int(tags.number("ImagesInAcquisition")),
-        (int(tags.header.Columns), int(tags.header.Rows)),
-        np.array(position, float).reshape(3),
-        np.array(cosines, float).reshape(2, 3) * np.array(spacing, float)[::-1, None],
-        thickness if 0 < thickness < 1000 else None,
-        (tags.number("RescaleSlope", scaling) or 1.0, tags.number("RescaleIntercept", scaling)),
-        echo,
-        repetition,
-        types,
-        kind_of(types),
-        is_inversion_recovery(tags, types),
-        tags.get("Modality") in (None, "MR"),
-        tags.header.PhotometricInterpretation == "MONOCHROME2",
-        tuple(hash(str(value)) for value in (*settings, *labels)),
-    )
 
 
 def _contents(file: Path) -> list[Frame] | Stray:
@@ -117,10 +84,12 @@ def _contents(file: Path) -> list[Frame] | Stray:
         return Stray(file, DAMAGED, read_identity(file))
     size, count = (int(header.Columns), int(header.Rows)), int(header.get("NumberOfFrames") or 1)
     check_size((*size, count), str(file))
-    placed = len(header.get("PerFrameFunctionalGroupsSequence") or [None])
-    found = [_frame(file, identity, Tags(header, index), index) for index in range(placed)]
-    frames = [f for f in found if f and np.isfinite([f.position, *f.steps]).all()]
-    if len(frames) != count:
+    frames = []
+    for index in range(len(header.get("PerFrameFunctionalGroupsSequence") or [None])):
+        tags = Tags(header, index)
+        if all(tags.get(*tag) is not None for tag in _GEOMETRY):
+            frames.append(Frame(file, identity, tags, index))
+    if len(frames) != count or not np.isfinite([[f.position, *f.steps] for f in frames]).all():
         return Stray(file, _NO_POSITION, identity, size, image_type(Tags(header, 0)))
     syntax = header.file_meta.get("TransferSyntaxUID")
     packed = syntax and (syntax.is_compressed or syntax.is_deflated)
@@ -129,7 +98,7 @@ def _contents(file: Path) -> list[Frame] | Stray:
     return frames
 
 
-def read_frames(file: Path) -> list[Frame] | Stray:
+def _read_frames(file: Path) -> list[Frame] | Stray:
     """Empty for a file of another format. One too short to tell may be a failed copy."""
     try:
         with discreetly(file):
@@ -139,3 +108,9 @@ def read_frames(file: Path) -> list[Frame] | Stray:
             return Stray(file, DAMAGED) if too_short else []
     except MpflowError as error:
         return Stray(file, str(error).removeprefix(f"{file}: "), read_identity(file))
+
+
+def read_headers(files: Iterable[Path]) -> tuple[list[Frame], list[Stray]]:
+    found = list(map(_read_frames, files))
+    frames = [frame for frames in found if isinstance(frames, list) for frame in frames]
+    return frames, [stray for stray in found if isinstance(stray, Stray)]

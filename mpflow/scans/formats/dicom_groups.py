@@ -3,6 +3,7 @@
 import filecmp
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 from math import isclose
@@ -30,30 +31,26 @@ def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def place(frame: Frame) -> tuple[float, ...]:
-    return tuple(frame.position.round(2).tolist())
-
-
 def places(frames: Iterable[Frame]) -> set[tuple[float, ...]]:
-    return set(map(place, frames))
+    return {frame.place for frame in frames}
+
+
+def _series_number(frames: Frames) -> Hashable:
+    first = frames[0].identity
+    return first.patient, first.study_time, first.number
 
 
 def series_of(frames: Frames) -> Hashable:
     """What the volumes of one series share: its UID, or its number if each slice has a UID."""
-    first, uids = frames[0].identity, {frame.identity.series for frame in frames}
-    shared = first.series if len(uids) == 1 else None
-    return shared or (first.patient, first.study_time, first.number)
-
-
-def normal_of(frame: Frame) -> np.ndarray:
-    normal = np.cross(*frame.steps)
-    return normal / (np.linalg.norm(normal) or 1)
+    uids = {frame.identity.series for frame in frames}
+    return (len(uids) == 1 and uids.pop()) or _series_number(frames)
 
 
 def alike(a: Frame, b: Frame) -> bool:
     """Whether they could be slices of one volume."""
-    same = (a.size, a.kind, a.is_mr, a.is_grey) == (b.size, b.kind, b.is_mr, b.is_grey)
-    same = same and isclose(a.echo, b.echo, rel_tol=_SAME_ECHO)
+    one, other = a.acquisition, b.acquisition
+    same = (a.size, one.kind, a.is_mr, a.is_grey) == (b.size, other.kind, b.is_mr, b.is_grey)
+    same = same and isclose(one.echo, other.echo, rel_tol=_SAME_ECHO)
     return same and np.abs(a.steps - b.steps).max() < _SAME_STEP
 
 
@@ -61,20 +58,11 @@ def _by_likeness(frames: Frames) -> list[Frames]:
     """One series can hold several echoes, phase images and an embedded localiser."""
     groups: list[Frames] = []
     for frame in frames:
-        home = next((group for group in reversed(groups) if alike(group[0], frame)), None)
-        if home is None:
-            groups.append([frame])
-        else:
+        if home := next((group for group in reversed(groups) if alike(group[0], frame)), None):
             home.append(frame)
+        else:
+            groups.append([frame])
     return groups
-
-
-def _is_stack(frames: Frames) -> bool:
-    try:
-        stack(np.array([frame.position for frame in frames]), normal_of(frames[0]), "")
-    except MpflowError:
-        return False
-    return True
 
 
 def _by_uid(frames: Frames) -> list[Frames]:
@@ -85,8 +73,11 @@ def _by_uid(frames: Frames) -> list[Frames]:
     parts = group_by(frames, lambda frame: frame.identity.series)
     if len(parts) == 1 or all(len(places(part)) == 1 for part in parts):
         return [frames]
-    alone = len({(frame.identity.study, frame.repetition) for frame in frames}) == 1
-    return [frames] if alone and _is_stack(frames) else parts
+    if len({(frame.identity.study, frame.acquisition.repetition) for frame in frames}) == 1:
+        with suppress(MpflowError):  # It is raised unless the slices form one even stack.
+            stack([frame.position for frame in frames], frames[0].normal, "")
+            return [frames]
+    return parts
 
 
 def _without_copies(frames: Frames) -> Frames:
@@ -101,7 +92,7 @@ def _without_copies(frames: Frames) -> Frames:
 
     def key(frame: Frame) -> Hashable:
         label = frame.instance_number or frame.identity.instance
-        return label, frame.index, place(frame), frame.rescale, frame.settings
+        return label, frame.index, frame.place, frame.slope, frame.intercept, frame.settings
 
     groups = group_by(frames, key)
     copies = {f for first, *rest in groups for f in rest if same_pixels(first.file, f.file)}
@@ -122,11 +113,8 @@ def _by_settings(frames: Frames) -> list[Frames]:
 
 def group_frames(frames: Frames) -> list[Frames]:
     """The frames of each volume, or of each time series, in the order of the series numbers."""
-    numbered: dict[Hashable, Frames] = defaultdict(list)
-    for series in group_by(frames, lambda frame: frame.identity.series or frame.identity.number):
-        first = series[0].identity
-        numbered[first.patient, first.study_time, first.number] += series
-    groups = list(numbered.values())
+    series = group_by(frames, lambda frame: frame.identity.series or frame.identity.number)
+    groups = [list(chain(*parts)) for parts in group_by(series, _series_number)]
     for split in (_by_likeness, _by_uid):
         groups = list(chain.from_iterable(map(split, groups)))
     volumes = [volume for group in groups for volume in _by_settings(_without_copies(group))]

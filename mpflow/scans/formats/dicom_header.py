@@ -6,17 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import attrs
 from pydicom import Dataset, uid
-from pydicom.filereader import read_partial
-from pydicom.tag import Tag
 
 from mpflow.errors import MpflowError
 
 DAMAGED = "this DICOM file is truncated or damaged"
-PREAMBLE = 132  # bytes, with the letters DICM
-_BARE_STARTS = b"\x08\0", b"\x02\0\0\0UL", b"\x02\0\x01\0OB"  # old files lack the preamble
-_LAST_IDENTIFIER = Tag("SeriesNumber")
 
 
 @contextmanager
@@ -33,72 +27,8 @@ def discreetly(file: Path) -> Iterator[None]:
         raise MpflowError(f"{file}: {DAMAGED}") from None
 
 
-def is_dicom(file: Path) -> bool:
-    with file.open("rb") as stream:
-        start = stream.read(PREAMBLE)
-    return start[128:] == b"DICM" or start.startswith(_BARE_STARTS)
-
-
 def is_deflated(header: Dataset) -> bool:
     return header.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
-
-
-def _hashed(value: Any) -> int | None:
-    return hash(str(value)) if value else None
-
-
-@attrs.frozen
-class Identity:
-    """Where a file belongs. Names and UIDs are kept as hashes, and are None where unknown."""
-
-    storage_class: uid.UID | None = None
-    instance: int | None = None
-    patient: int | None = None
-    study: int | None = None
-    study_time: int | None = None
-    series: int | None = None
-    number: int = 0  # the series number that the scanner shows
-
-    @property
-    def is_index(self) -> bool:
-        """Whether the file is a DICOMDIR."""
-        return self.storage_class == uid.MediaStorageDirectoryStorage
-
-    @classmethod
-    def of(cls, header: Dataset) -> "Identity":
-        meta = header.file_meta
-        return cls(
-            meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID") or None,
-            _hashed(meta.get("MediaStorageSOPInstanceUID") or header.get("SOPInstanceUID")),
-            _hashed(header.get("PatientID") or header.get("PatientName")),
-            _hashed(header.get("StudyInstanceUID")),
-            _hashed(f"{header.get('StudyDate') or ''}{header.get('StudyTime') or ''}"),
-            _hashed(header.get("SeriesInstanceUID")),
-            int(header.get("SeriesNumber") or 0),
-        )
-
-
-def read_identity(file: Path) -> Identity:
-    """Reads only the start of the header, so it is quick, and works on most damaged files."""
-    try:
-        with discreetly(file), file.open("rb") as stream:
-            if not is_dicom(file):
-                return Identity()
-            header = read_partial(stream, lambda tag, *_: tag > _LAST_IDENTIFIER, force=True)
-            whole = stream.read(1) or is_deflated(header)
-            if header and not whole:  # The last value may be cut short.
-                del header[max(header.keys())]
-            return Identity.of(header) if header else Identity()
-    except MpflowError:
-        return Identity()
-
-
-def _items(groups: Sequence[Dataset], macro: str) -> list[Dataset]:
-    return [item for group in groups for item in group.get(f"{macro}Sequence") or []]
-
-
-def _first(places: Sequence[Dataset], key: str) -> Any:
-    return next((v for place in places if (v := place.get(key)) not in (None, "")), None)
 
 
 def _private(place: Dataset, creator: str, tag: int) -> Any:
@@ -125,7 +55,10 @@ class Tags:
 
     def get(self, key: str, macro: str | None = None) -> Any:
         """None if the value is absent or empty."""
-        return _first([*(_items(self._groups, macro) if macro else []), self.header], key)
+        groups = self._groups if macro else []
+        items = [item for group in groups for item in group.get(f"{macro}Sequence") or []]
+        found = (place.get(key) for place in (*items, self.header))
+        return next((value for value in found if value not in (None, "")), None)
 
     def number(self, key: str, macro: str | None = None) -> float:
         """The first of the numbers, or zero."""
@@ -145,6 +78,5 @@ def terms(value: Any) -> list[str]:
     """A text value as a list in capitals, however many parts it has and however it is stored."""
     if isinstance(value, bytes):
         value = value.decode("latin-1").strip("\0").split("\\")
-    return [
-        str(term).strip().upper() for term in ([value] if isinstance(value, str) else value or [])
-    ]
+    parts = [value] if isinstance(value, str) else value or []
+    return [str(term).strip().upper() for term in parts]

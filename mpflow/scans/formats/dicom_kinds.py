@@ -3,12 +3,8 @@
 from mpflow.scans.formats.dicom_header import Tags, terms
 
 MAGNITUDE, PHASE, REAL, IMAGINARY = "magnitude", "phase", "real", "imaginary"
-IN_PHASE, WATER, OPPOSED_PHASE, FAT = (
-    "Dixon in-phase",
-    "Dixon water",
-    "Dixon opposed-phase",
-    "Dixon fat",
-)
+IN_PHASE, OPPOSED_PHASE = "Dixon in-phase", "Dixon opposed-phase"
+WATER, FAT = "Dixon water", "Dixon fat"
 
 # The first match wins. Philips writes the short forms, and the standard the long ones.
 _TERMS = {
@@ -48,27 +44,16 @@ def image_type(tags: Tags) -> frozenset[str]:
     return frozenset(found | {kind for kind, _, rest in joined if rest in ("FFE", "SE", "IR")})
 
 
-def kind_of(types: frozenset[str]) -> str:
-    return next((kind for kind, marks in _TERMS.items() if marks & types), MAGNITUDE)
+class Acquisition:
+    """How a frame was measured. Times are in ms, and a number that is not stated is zero."""
 
-
-def echo_time(tags: Tags) -> float:
-    return tags.number("EffectiveEchoTime", "MREcho") or tags.number("EchoTime")
-
-
-def repetition_time(tags: Tags) -> float:
-    return tags.number("RepetitionTime", "MRTimingAndRelatedParameters")
-
-
-def flip_angle(tags: Tags) -> float:
-    return tags.number("FlipAngle", "MRTimingAndRelatedParameters")
-
-
-def inversion_time(tags: Tags) -> float:
-    return tags.number("InversionTimes", "MRModifier") or tags.number("InversionTime")
-
-
-def is_inversion_recovery(tags: Tags, types: frozenset[str]) -> bool:
-    marks = {*types, *terms(tags.get("ScanningSequence"))}
-    stated = tags.get("InversionRecovery", "MRModifier") == "YES"
-    return stated or inversion_time(tags) > 0 or bool(marks & {"IR", "R_IR", "M_IR", "PSIR"})
+    def __init__(self, tags: Tags):
+        self.types = image_type(tags)
+        self.kind = next((kind for kind, marks in _TERMS.items() if marks & self.types), MAGNITUDE)
+        self.echo = tags.number("EffectiveEchoTime", "MREcho") or tags.number("EchoTime")
+        self.repetition = tags.number("RepetitionTime", "MRTimingAndRelatedParameters")
+        self.inversion = tags.number("InversionTimes", "MRModifier") or tags.number("InversionTime")
+        self.flip = tags.number("FlipAngle", "MRTimingAndRelatedParameters")
+        marks = {*self.types, *terms(tags.get("ScanningSequence"))} & {"IR", "R_IR", "M_IR", "PSIR"}
+        stated = tags.get("InversionRecovery", "MRModifier") == "YES"
+        self.inverted = stated or self.inversion > 0 or bool(marks)  # by an inversion pulse

@@ -33,14 +33,12 @@ def is_copy(stray: Stray, frames: Frames) -> bool:
 
 def was_slice(stray: Stray, frames: Frames) -> bool:
     first, identity = frames[0], stray.identity
-    if stray.cause == NO_IMAGE or identity.storage_class not in (
-        None,
-        first.identity.storage_class,
-    ):
+    storage_classes = None, first.identity.storage_class
+    if stray.cause == NO_IMAGE or identity.storage_class not in storage_classes:
         return False
     if stray.frames and not any(alike(first, frame) for frame in stray.frames):
         return False
-    if stray.size and (stray.size, stray.types) != (first.size, first.types):
+    if stray.size and (stray.size, stray.types) != (first.size, first.acquisition.types):
         return False
     if identity.series is None:
         return _named_like_a_slice(stray.file, frames)

@@ -8,14 +8,14 @@ from pathlib import Path
 import attrs
 import numpy as np
 
-from mpflow.scans.formats.dicom_folders import entries_of
-from mpflow.scans.formats.dicom_frames import Stray
-from mpflow.scans.formats.dicom_groups import Frames, alike, group_frames, normal_of, place, places
-from mpflow.scans.formats.dicom_header import DAMAGED, Identity, read_identity
-from mpflow.scans.formats.dicom_volume import Volume, read_headers
+from mpflow.scans.formats.dicom_folders import Identity, entries_of, read_identity
+from mpflow.scans.formats.dicom_frames import Stray, read_headers
+from mpflow.scans.formats.dicom_groups import Frames, alike, group_frames, places
+from mpflow.scans.formats.dicom_header import DAMAGED
+from mpflow.scans.formats.dicom_volume import Volume
 from mpflow.scans.limits import MAX_FILES
 
-_LEVELS = 3  # Exports nest no deeper than this below a study's folder.
+_DEPTH = 3  # Exports nest no deeper than this below a study's folder.
 _SAMPLES = 4  # files that tell whether a folder holds anything of the study
 _OFF_GRID = 0.1  # of a step between slices; headers round positions
 
@@ -52,9 +52,6 @@ class _Search:
                 return files, [path for path in folders if not path.name.startswith(".")]
         return [], []
 
-    def _of_study(self, other: Identity) -> bool:
-        return any(_same_study(own, other) for own in self.wanted)
-
     def _of_series(self, other: Identity) -> bool:
         return any(_same_series(own, other) for own in self.wanted)
 
@@ -67,7 +64,7 @@ class _Search:
             files, below = self._entries(folder)
             samples = {*files[:: max(len(files) // _SAMPLES, 1)], *files[-1:]}
             known = [other for other in map(self._identity, samples) if other.series]
-            if any(map(self._of_study, known)):
+            if any(_same_study(own, other) for own in self.wanted for other in known):
                 self.met_study = True
                 every = {file: self._identity(file) for file in files}
                 if any(map(self._of_series, every.values())):
@@ -80,12 +77,12 @@ class _Search:
     def branches(self, folder: Path, nested: bool) -> Iterator[list[Path]]:
         """It climbs for as long as it meets the study, or no other folder at all."""
         if not nested:
-            yield from (self._branch(below, _LEVELS) for below in self._entries(folder)[1])
-        for level, parent in enumerate(folder.parents[:_LEVELS], 1):
+            yield from (self._branch(below, _DEPTH) for below in self._entries(folder)[1])
+        for depth, parent in enumerate(folder.parents[:_DEPTH], 1):
             self.met_study = False
             siblings = [path for path in self._entries(parent)[1] if path.resolve() != folder]
             yield self._branch(parent, 0)
-            yield from (self._branch(path, level) for path in siblings)
+            yield from (self._branch(path, depth) for path in siblings)
             if siblings and not self.met_study:
                 return
             folder = parent
@@ -94,14 +91,14 @@ class _Search:
 def _is_another_version(own: Frames, more: Frames) -> bool:
     """A continuation lacks some of the slices, and shares none but copies of the same files."""
     held, instances = places(own), {frame.identity.instance for frame in own}
-    shared = (frame for frame in more if place(frame) in held)
+    shared = (frame for frame in more if frame.place in held)
     return held <= places(more) or any(f.identity.instance not in instances for f in shared)
 
 
 def _on_one_grid(frames: Frames) -> bool:
     """Whether the slices would be evenly spaced if none were missing."""
     positions = np.array(list(places(frames)))
-    gaps = np.diff(positions[np.argsort(positions @ normal_of(frames[0]))], axis=0)
+    gaps = np.diff(positions[np.argsort(positions @ frames[0].normal)], axis=0)
     step = min(gaps, key=np.linalg.norm)
     astray = gaps - np.outer(np.round(gaps @ step / (step @ step)), step)
     return bool(np.abs(astray).max() < _OFF_GRID * np.linalg.norm(step))
@@ -131,7 +128,7 @@ def _extended(volume: Volume, branches: list[tuple[Frames, list[Stray]]]) -> Vol
     return Volume(own, volume.others, strays, tuple(notes))
 
 
-def completed(volumes: list[Volume], folder: Path, nested: bool) -> list[Volume]:
+def with_nearby_slices(volumes: list[Volume], folder: Path, nested: bool) -> list[Volume]:
     """The volumes with their slices from nearby folders.
 
     `folder` has been read already, and so have its subfolders if `nested` is set.

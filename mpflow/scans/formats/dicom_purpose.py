@@ -75,9 +75,6 @@ def shows_another_body_part(tags: Tags) -> bool:
     """The description decides first, as the stated body part is often that of the examination."""
     regions = tags.get("AnatomicRegionSequence", "FrameAnatomy") or []
     stated = _words(tags.get("BodyPartExamined"), *(item.get("CodeMeaning") for item in regions))
-    for text in (_words(tags.get("SeriesDescription")), stated):
-        if _HEAD.search(text):
-            return False
-        if _ELSEWHERE.search(text):
-            return True
-    return False
+    text = _words(tags.get("SeriesDescription"))
+    text = text if _HEAD.search(text) or _ELSEWHERE.search(text) else stated
+    return bool(_ELSEWHERE.search(text)) and not _HEAD.search(text)

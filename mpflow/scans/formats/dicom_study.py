@@ -1,7 +1,6 @@
 """Every series of one DICOM study, listed from the headers, with its contrast and its use."""
 
-from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 import attrs
@@ -10,14 +9,14 @@ import numpy as np
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.dicom_contrast import after_contrast_agent, contrast
 from mpflow.scans.formats.dicom_folders import folder_of, list_files
-from mpflow.scans.formats.dicom_frames import Stray
-from mpflow.scans.formats.dicom_groups import alike, group_by, normal_of, places, series_of
+from mpflow.scans.formats.dicom_frames import Stray, read_headers
+from mpflow.scans.formats.dicom_groups import alike, group_by, places, series_of
 from mpflow.scans.formats.dicom_header import discreetly
-from mpflow.scans.formats.dicom_kinds import FAT, IN_PHASE, MAGNITUDE, OPPOSED_PHASE, REAL, WATER
+from mpflow.scans.formats.dicom_kinds import FAT, IN_PHASE, OPPOSED_PHASE, WATER
 from mpflow.scans.formats.dicom_losses import is_copy, was_slice
-from mpflow.scans.formats.dicom_nearby import completed
+from mpflow.scans.formats.dicom_nearby import with_nearby_slices
 from mpflow.scans.formats.dicom_purpose import LOCALISER, other_purpose, shows_another_body_part
-from mpflow.scans.formats.dicom_volume import Volume, find_volumes, read_headers
+from mpflow.scans.formats.dicom_volume import Volume, find_volumes
 from mpflow.scans.types import Image, Shape
 
 _FEWEST_SLICES = 4  # Localisers take up to three in each plane.
@@ -63,18 +62,18 @@ def _check_one_study(volumes: list[Volume], name: str) -> None:
 
 def _why_not_a_scan(volume: Volume) -> str | None:
     """The reasons that the slices' kind and arrangement give."""
-    first, count = volume.first, len(places(volume.frames))
-    if volume.unfit or first.kind in (FAT, OPPOSED_PHASE):
-        return f"it holds {first.kind} images" if first.is_grey else volume.unfit
-    if first.kind == REAL and any(other.kind == MAGNITUDE for other in volume.others):
+    first, scan, count = volume.first, volume.acquisition, len(places(volume.frames))
+    if volume.unfit or scan.kind in (FAT, OPPOSED_PHASE):
+        return f"it holds {scan.kind} images" if first.is_grey else volume.unfit
+    if volume.is_real_part:
         return "it is the real part of a scan that also has a magnitude image"
     planes = [first]
     for other in volume.others:
-        planes += [other] * all(abs(normal_of(other) @ normal_of(p)) < _PARALLEL for p in planes)
+        planes += [other] * all(abs(other.normal @ p.normal) < _PARALLEL for p in planes)
     if len(planes) >= 3:
         return LOCALISER
     # Volumes that differ only in a label, such as their trigger time, have been split apart.
-    twins = sum(alike(first, other) and first.echo == other.echo for other in volume.others)
+    twins = sum(alike(first, f) and f.acquisition.echo == scan.echo for f in volume.others)
     if twins > 1 or (len(volume.frames) > count and len(volume.frames) % count == 0):
         return "it is a time series, or another set of repeated volumes"
     return "it has too few slices" if count < _FEWEST_SLICES else None
@@ -104,39 +103,32 @@ def _without_repeats(listed: dict[Volume, Series]) -> dict[Volume, Series]:
     usable = [volume for volume, series in listed.items() if not series.skip]
 
     def measurement(volume: Volume) -> Hashable:
-        series, first = listed[volume], volume.first
+        series, scan = listed[volume], volume.acquisition
         # Some scanners give each Dixon image a series number of its own.
-        origin = None if first.kind in (IN_PHASE, WATER) else series_of(volume.frames)
+        origin = None if scan.kind in (IN_PHASE, WATER) else series_of(volume.frames)
         where = frozenset(places(volume.frames))
-        return origin, where, first.repetition, series.contrast, series.enhanced
+        return origin, where, scan.repetition, series.contrast, series.enhanced
 
     skips: dict[Volume, str] = {}
     for group in group_by(usable, measurement):
-        kept, *rest = sorted(group, key=lambda v: (v.first.kind == WATER, v.first.echo))
+        kept, *rest = sorted(group, key=lambda v: (v.acquisition.kind == WATER, v.acquisition.echo))
         skips |= dict.fromkeys(rest, f"it is another echo or version of {kept.summary}")
     # Anonymisers may mark every series as secondary, so that counts only beside an original.
-    if any("ORIGINAL" in volume.first.types for volume in usable):
-        derived = [volume for volume in usable if {"DERIVED", "SECONDARY"} <= volume.first.types]
+    if any("ORIGINAL" in volume.acquisition.types for volume in usable):
+        derived = [v for v in usable if {"DERIVED", "SECONDARY"} <= v.acquisition.types]
         skips |= dict.fromkeys(derived, "it was computed from another series")
     return {v: attrs.evolve(s, skip=skips.get(v, s.skip)) for v, s in listed.items()}
 
 
-def _unreadable(strays: list[Stray], volumes: list[Volume]) -> list[tuple[int, Series]]:
+def _unreadable(strays: list[Stray], volumes: list[Volume]) -> Iterator[tuple[int, Series]]:
     """The files that no volume accounts for, with their series' numbers."""
-    left = [
-        s
-        for s in strays
-        if not any(is_copy(s, v.frames) or was_slice(s, v.frames) for v in volumes)
-    ]
-    listed = []
+    left = [stray for stray in strays if not stray.identity.is_index]
+    for frames in (volume.frames for volume in volumes):
+        left = [stray for stray in left if not (is_copy(stray, frames) or was_slice(stray, frames))]
     for group in group_by(left, lambda stray: (stray.identity.series, stray.cause)):
         first, files = group[0], tuple(stray.file for stray in group)
-        source = f"series {first.identity.number}: {first.file}"
-        series = Series(
-            "", source if first.identity.series else str(first.file), files, skip=first.cause
-        )
-        listed.append((first.identity.number, series))
-    return listed
+        label = f"series {first.identity.number}: " if first.identity.series else ""
+        yield first.identity.number, Series("", f"{label}{first.file}", files, skip=first.cause)
 
 
 def list_series(folder: Path) -> list[Series]:
@@ -147,13 +139,13 @@ def list_series(folder: Path) -> list[Series]:
     frames, strays = read_headers(list_files(root, name))
     volumes = find_volumes(frames, strays)
     _check_one_study(volumes, name)
-    volumes = completed(volumes, root, nested=True) if volumes else []
+    volumes = with_nearby_slices(volumes, root, nested=True) if volumes else []
     listed = _without_repeats({volume: _describe(volume) for volume in volumes})
     numbered = [(volume.first.identity.number, series) for volume, series in listed.items()]
-    numbered += _unreadable([stray for stray in strays if not stray.identity.is_index], volumes)
-    named, seen = [], Counter[int]()
-    for number, series in sorted(numbered, key=lambda item: (item[0], bool(item[1].skip))):
-        seen[number] += 1
-        part = f"-{seen[number]}" if seen[number] > 1 else ""
-        named.append(attrs.evolve(series, name=f"series-{number}{part}"))
-    return named
+    numbered += _unreadable(strays, volumes)
+    numbered.sort(key=lambda item: (item[0], bool(item[1].skip)))
+    return [
+        attrs.evolve(series, name=f"series-{number}" + (f"-{part}" if part > 1 else ""))
+        for group in group_by(numbered, lambda item: item[0])
+        for part, (number, series) in enumerate(group, 1)
+    ]

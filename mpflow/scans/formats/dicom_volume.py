@@ -1,8 +1,6 @@
 """The volumes in a set of DICOM files, and what may be wrong with each."""
 
-from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 import attrs
 import numpy as np
@@ -10,10 +8,10 @@ import pydicom
 
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.dicom_contrast import contrast
-from mpflow.scans.formats.dicom_frames import Frame, Stray, read_frames
-from mpflow.scans.formats.dicom_groups import Frames, group_by, group_frames, normal_of, series_of
+from mpflow.scans.formats.dicom_frames import Frame, Stray
+from mpflow.scans.formats.dicom_groups import Frames, group_by, group_frames, series_of
 from mpflow.scans.formats.dicom_header import Tags, discreetly
-from mpflow.scans.formats.dicom_kinds import IMAGINARY, MAGNITUDE, PHASE, REAL
+from mpflow.scans.formats.dicom_kinds import IMAGINARY, MAGNITUDE, PHASE, REAL, Acquisition
 from mpflow.scans.formats.dicom_losses import check_losses
 from mpflow.scans.formats.dicom_pixels import read_pixels
 from mpflow.scans.formats.stack import LPS_TO_RAS, stack
@@ -42,25 +40,35 @@ class Volume:
         return *self.first.size, len(self.frames)
 
     @property
+    def acquisition(self) -> Acquisition:
+        return self.first.acquisition
+
+    @property
+    def is_real_part(self) -> bool:
+        """Whether it is the real part of a scan that also has a magnitude image."""
+        kinds = {other.acquisition.kind for other in self.others}
+        return self.acquisition.kind == REAL and MAGNITUDE in kinds
+
+    @property
     def unfit(self) -> str | None:
         """Why its values are not the intensities of tissue."""
-        first = self.first
-        if not first.is_grey:
+        kind, others = self.acquisition.kind, {other.acquisition.kind for other in self.others}
+        if not self.first.is_grey:
             return "it holds colour or inverted pictures, not MR intensities"
         # A real part without an imaginary one, after an inversion, has been corrected for phase.
-        signed = first.inverted and all(other.kind != IMAGINARY for other in self.others)
-        if first.kind in (PHASE, IMAGINARY) or (first.kind == REAL and not signed):
-            return f"it holds {first.kind} images; pass the magnitude"
+        signed = self.acquisition.inverted and IMAGINARY not in others
+        if kind in (PHASE, IMAGINARY) or (kind == REAL and not signed):
+            return f"it holds {kind} images; pass the magnitude"
         return None
 
     @property
     def summary(self) -> str:
-        first = self.first
+        first, scan = self.first, self.acquisition
         parts = [" × ".join(map(str, self.shape))]
         parts += [f"{first.thickness:g} mm thick"] if first.thickness else []
-        times = {"TE": first.echo, "TR": first.repetition}
+        times = {"TE": scan.echo, "TR": scan.repetition}
         parts += [f"{key} {ms:g} ms" for key, ms in times.items() if ms]
-        parts += [first.kind] if first.kind != MAGNITUDE else []
+        parts += [scan.kind] if scan.kind != MAGNITUDE else []
         return f"series {first.identity.number} ({', '.join(parts)})"
 
     def __str__(self) -> str:
@@ -72,13 +80,12 @@ class Volume:
         The third axis runs from one stated position to the next, so a gantry tilt is a shear.
         """
         frames, first, affine = self.frames, self.first, np.eye(4)
-        if first.types & _MOSAICS:
+        if self.acquisition.types & _MOSAICS:
             raise MpflowError(f"{name}: it is a mosaic; convert it to NIfTI with dcm2niix")
-        normal = normal_of(first)
-        affine[:3, :3] = np.stack([*first.steps, normal * (first.thickness or 1)], 1)
+        affine[:3, :3] = np.stack([*first.steps, first.normal * (first.thickness or 1)], 1)
         check_affine(affine, name)
         if len(frames) > 1:
-            order, affine[:3, 2] = stack(np.array([f.position for f in frames]), normal, name)
+            order, affine[:3, 2] = stack([f.position for f in frames], first.normal, name)
             frames = [frames[index] for index in order]
         check_size(self.shape, name)
         affine[:3, 3] = frames[0].position
@@ -105,19 +112,13 @@ class Volume:
         for placed in group_by(enumerate(frames), lambda item: item[1].file):
             pixels = read_pixels(placed[0][1].file)
             for index, frame in placed:
-                voxels[..., index] = pixels[frame.index].T * frame.rescale[0] + frame.rescale[1]
+                voxels[..., index] = pixels[frame.index].T * frame.slope + frame.intercept
         image, thickness = as_image(voxels, affine, name), (None, None, frames[0].thickness)
         image = attrs.evolve(image, thickness=thickness, notes=notes)
         # A fault in a field that only tells the contrast is no reason to refuse the image.
         with suppress(MpflowError), discreetly(self.first.file):
             image = attrs.evolve(image, contrast=contrast(self.tags()))
         return image
-
-
-def read_headers(files: Iterable[Path]) -> tuple[Frames, list[Stray]]:
-    found = list(map(read_frames, files))
-    frames = [frame for frames in found if isinstance(frames, list) for frame in frames]
-    return frames, [stray for stray in found if isinstance(stray, Stray)]
 
 
 def find_volumes(frames: Frames, strays: list[Stray]) -> list[Volume]:

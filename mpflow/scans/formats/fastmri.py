@@ -6,9 +6,8 @@ import numpy as np
 
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.arrays import kspace_of
-from mpflow.scans.formats.encoding import Encoding, parse_header
+from mpflow.scans.formats.encoding import Encoding
 from mpflow.scans.formats.grid import on_recon_grid
-from mpflow.scans.formats.hdf5 import dataset, text
 from mpflow.scans.formats.layout import Axes, parse_layout, usual_axes
 from mpflow.scans.limits import MAX_COILS, check_size
 from mpflow.scans.types import KSpace
@@ -39,12 +38,10 @@ def _complex(
         return stored, parse_layout(layout, shape, name) if layout else usual_axes(shape, name)
     if stored.dtype.kind in "fi" and len(shape) > 2 and shape[-1] % 2 == 0:
         pairs = _Pairs(stored)
-        if shape[-1] == 2 and layout:
-            return pairs, parse_layout(layout, pairs.shape, name)
-        if shape[-1] == 2:
+        if shape[-1] == 2 and not layout:
             return pairs, (*usual_axes(shape[:-1], name), None)
         # Calgary-Campinas keeps the coils last, which shows as too long a second axis for coils.
-        if len(shape) == 4 and shape[1] > MAX_COILS:
+        if shape[-1] == 2 or (len(shape) == 4 and shape[1] > MAX_COILS):
             return pairs, parse_layout(layout or "slices,rows,cols,coils", pairs.shape, name)
     raise MpflowError(
         f"{name}: its 'kspace' holds {stored.dtype}, but must be complex, "
@@ -52,9 +49,7 @@ def _complex(
     )
 
 
-def _mask(file: h5py.File, name: str) -> np.ndarray | None:
-    if (stored := dataset(file, "mask", name)) is None:
-        return None
+def _mask(stored: h5py.Dataset, name: str) -> np.ndarray:
     check_size(stored.shape or (1,), f"{name} (its mask)")
     if stored.dtype.kind not in "biufc" or not np.isfinite(mask := stored[...]).all():
         raise MpflowError(f"{name}: its mask must hold finite numbers")
@@ -74,12 +69,16 @@ def _as_stored(encoding: Encoding, shape: tuple[int, ...], name: str) -> Encodin
     return attrs.evolve(encoding, matrix=size, field=field)
 
 
-def read_fastmri(file: h5py.File, stored: h5py.Dataset, name: str, layout: str | None) -> KSpace:
+def read_fastmri(
+    stored: h5py.Dataset,
+    mask: h5py.Dataset | None,
+    encoding: Encoding | None,
+    name: str,
+    layout: str | None,
+) -> KSpace:
     samples, axes = _complex(stored, name, layout)
-    header = dataset(file, "ismrmrd_header", name)
-    encoding = None if header is None else parse_header(text(header, name), name)
-    scan = kspace_of(samples, axes, name, _mask(file, name))
-    label = file.attrs.get("acquisition")
+    scan = kspace_of(samples, axes, name, None if mask is None else _mask(mask, name))
+    label = stored.file.attrs.get("acquisition")
     label = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
     scan = attrs.evolve(scan, contrast=_CONTRASTS.get(label))
     if encoding is None:

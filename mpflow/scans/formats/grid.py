@@ -5,6 +5,7 @@ import numpy as np
 
 from mpflow.scans.formats.encoding import ROUNDING, Encoding
 from mpflow.scans.formats.layout import check_samples
+from mpflow.scans.geometry import central
 from mpflow.scans.types import KSpace
 
 
@@ -21,11 +22,6 @@ def axis_grid(encoding: Encoding, axis: int) -> tuple[int, int, float]:
     return size, min(size, max(1, round(size * recon_field / field))), float(field / size)
 
 
-def centred(size: int, part: int) -> slice:
-    """Index n // 2 stays the centre."""
-    return slice(size // 2 - part // 2, size // 2 - part // 2 + part)
-
-
 def on_recon_grid(scan: KSpace, encoding: Encoding, slice_spacing: float) -> KSpace:
     """k-space with reconSpace's crop and spacing, padded as unmeasured where that is finer."""
     (rows, kept_rows, height), (cols, kept_cols, width) = (axis_grid(encoding, a) for a in (0, 1))
@@ -34,7 +30,7 @@ def on_recon_grid(scan: KSpace, encoding: Encoding, slice_spacing: float) -> KSp
         check_samples((slices, coils, rows, cols), scan.source)
         data = np.moveaxis(np.zeros((slices, coils, rows, cols), np.complex64), 0, 3)
         mask = np.zeros((rows, cols, scan.mask.shape[2]), bool)
-        inside = centred(rows, stored_rows), centred(cols, stored_cols)
+        inside = central((rows, cols), (stored_rows, stored_cols))
         data[:, *inside], mask[inside] = scan.data, scan.mask
         scan = attrs.evolve(scan, data=data, mask=mask)
     depth = 1.0 if np.isnan(slice_spacing) else float(slice_spacing)

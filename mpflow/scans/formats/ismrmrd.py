@@ -7,13 +7,14 @@ import numpy as np
 from mpflow.errors import MpflowError
 from mpflow.scans.formats import readouts, vendors
 from mpflow.scans.formats.encoding import Encoding
-from mpflow.scans.formats.grid import axis_grid, centred, on_recon_grid
+from mpflow.scans.formats.grid import axis_grid, on_recon_grid
 from mpflow.scans.formats.layout import check_samples
-from mpflow.scans.formats.lines import image_centre, place, reference_centre
-from mpflow.scans.formats.partitions import complete_along, to_slices
+from mpflow.scans.formats.lines import place_readouts
+from mpflow.scans.formats.partitions import has_all_partitions, to_slices
 from mpflow.scans.formats.positions import affine_of, as_one_slab, order_slices
 from mpflow.scans.formats.samples import as_kspace
-from mpflow.scans.formats.wrapping import unwrap, wrapped_axes, wrapping_notes
+from mpflow.scans.formats.wrapping import unwrap, wrapped_axes
+from mpflow.scans.geometry import middle
 from mpflow.scans.types import KSpace
 
 _ECHOES_LEFT_OUT = (
@@ -29,12 +30,11 @@ def _gather(
     check_samples(shape, name)
     samples, counts = np.zeros(shape, np.complex64), np.zeros([shape[0], 1, *shape[2:]], np.uint16)
     lines = readouts.read_samples(table, wanted, name)
-    with np.errstate(over="ignore", invalid="ignore"):  # NaN is refused later, by name
-        for (row, col, layer), line in zip(places, lines, strict=True):
-            where = np.s_[layer, :, row : row + line.shape[1], col]
-            samples[where] += line
-            counts[where] += 1
-        samples /= np.maximum(counts, 1)
+    for (row, col, layer), line in zip(places, lines, strict=True):
+        where = np.s_[layer, :, row : row + line.shape[1], col]
+        samples[where] += line
+        counts[where] += 1
+    samples /= np.maximum(counts, 1)
     return samples, float(np.median(counts[counts > 0]))
 
 
@@ -42,10 +42,8 @@ def _noise(table: h5py.Dataset, heads: np.ndarray, line: np.void, name: str) -> 
     """Noise scans, at the level that they would have had with this line's dwell time."""
     wanted = readouts.flagged(heads, readouts.NOISE)
     wanted &= heads["active_channels"] == line["active_channels"]
-    scans = zip(
-        heads["sample_time_us"][wanted], readouts.read_samples(table, wanted, name), strict=True
-    )
-    dwell = float(line["sample_time_us"])
+    dwell, dwells = float(line["sample_time_us"]), heads["sample_time_us"][wanted]
+    scans = zip(dwells, readouts.read_samples(table, wanted, name), strict=True)
     parts = [scan * (float(own) / dwell if own > 0 < dwell else 1) ** 0.5 for own, scan in scans]
     if parts and not np.isfinite(noise := np.concatenate(parts, 1)).all():
         raise MpflowError(f"{name}: its noise scan holds NaN or infinite samples")
@@ -58,19 +56,8 @@ def _slices_of_slab(samples: np.ndarray, encoding: Encoding, name: str) -> np.nd
     if size > len(samples):
         check_samples((size, *samples.shape[1:]), name)
         measured, samples = samples, np.zeros((size, *samples.shape[1:]), np.complex64)
-        samples[centred(size, len(measured))] = measured
-    return to_slices(samples, 0)[centred(size, kept)]
-
-
-def _centres(
-    heads: np.ndarray, peaks: np.ndarray, apart: np.ndarray, encoding: Encoding
-) -> np.ndarray:
-    """The counters of the central line and partition, for each readout."""
-    centre = image_centre(heads[~apart], peaks[~apart], encoding)
-    centres = np.tile(centre, (len(heads), 1))
-    if apart.any():
-        centres[apart] = reference_centre(heads[apart], peaks[apart], centre)
-    return centres
+        samples[middle(size, len(measured))] = measured
+    return to_slices(samples)[middle(size, kept)]
 
 
 def read_ismrmrd(table: h5py.Dataset, encoding: Encoding, name: str) -> KSpace:
@@ -82,8 +69,8 @@ def read_ismrmrd(table: h5py.Dataset, encoding: Encoding, name: str) -> KSpace:
         heads, spacing = as_one_slab(heads, int(encoding.matrix[2]))
     encoding = vendors.with_slab_depth(encoding, spacing)
     apart = readouts.separate_reference(heads, encoding)
-    places, matrix = place(heads, _centres(heads, peaks, apart, encoding), encoding.matrix)
-    slices, placement = order_slices(heads, name)
+    places, matrix = place_readouts(heads, peaks, apart, encoding)
+    slices, geometry = order_slices(heads, name)
     slab = bool(np.ptp(places[:, 2]))
     if slab and slices.any():
         raise MpflowError(f"{name}: it holds several 3-D slabs, which is not supported")
@@ -99,27 +86,25 @@ def read_ismrmrd(table: h5py.Dataset, encoding: Encoding, name: str) -> KSpace:
         vendors.to_plain_samples(samples, encoding, slab)
         arrays.append(samples)
         averages.append(count)
-    wrapped = wrapped_axes(arrays[-1], slab)  # a reference scan has the central lines
-    for samples in arrays:
-        unwrap(samples, wrapped)
+    notes += unwrap(arrays, wrapped_axes(arrays[-1], slab))  # a reference scan has central lines
 
     order, encoding = [0, 1, 2], attrs.evolve(encoding, matrix=matrix)
     depth = encoding.slice_spacing
     if slab:
-        if not complete_along(arrays[0], 0):  # the readout always is, so slices lie along that
+        if not has_all_partitions(arrays[0]):  # then slices lie along the readout, which is whole
             order, arrays = [1, 2, 0], [array.transpose(2, 1, 3, 0) for array in arrays]
         encoding = encoding.permuted(order)
         arrays = [_slices_of_slab(array, encoding, name) for array in arrays]
         depth = axis_grid(encoding, 2)[2]
-    elif placement is not None and placement.step is not None:
-        depth = float(np.linalg.norm(placement.step))
+    elif geometry is not None and geometry.step is not None:
+        depth = float(np.linalg.norm(geometry.step))
     scan, *reference = (on_recon_grid(as_kspace(a, name), encoding, depth) for a in arrays)
     if (noise := _noise(table, every, heads[~apart][0], name)) is not None:
         noise = (noise.conj() if encoding.siemens else noise) / averages[0] ** 0.5
     return attrs.evolve(
         scan,
-        affine=None if placement is None else affine_of(scan, placement, order),
+        affine=None if geometry is None else affine_of(scan, geometry, order),
         noise=noise,
         calibration=reference[0].data if reference else None,
-        notes=(*notes, *wrapping_notes(wrapped)),
+        notes=tuple(notes),
     )

@@ -48,10 +48,9 @@ def array_axes(shape: Sequence[int], aux_shape: Sequence[int] | None, name: str)
     if len(shape) != 3 or shape[0] == 1:
         return usual_axes(shape, name)
     first, rows, cols = shape
-    if aux_shape is not None and tuple(aux_shape) == (rows, cols, first):
-        return "slices", "rows", "cols"
-    if aux_shape is not None and tuple(aux_shape) == (rows, cols, 1):
-        return "coils", "rows", "cols"
+    for axis, slices in (("slices", first), ("coils", 1)):
+        if aux_shape is not None and tuple(aux_shape) == (rows, cols, slices):
+            return axis, "rows", "cols"
     hint = "" if aux_shape is None else f", and the aux's shape {tuple(aux_shape)} fits neither"
     raise MpflowError(
         f"{name}: the first axis of {tuple(shape)} may be slices or coils{hint}; "
@@ -83,10 +82,9 @@ def arrange(stored: Any, axes: Axes, name: str) -> np.ndarray:
     samples = np.empty(shape, np.complex64)
     absent = [axis for axis in range(4) if axis not in order]
     target = samples.transpose(*order, *absent).reshape(stored.shape, copy=False)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if isinstance(stored, np.ndarray):
-            target[...] = stored
-        else:
-            for index in range(len(target)):
-                target[index] = stored[index]
+    if isinstance(stored, np.ndarray):
+        target[...] = stored
+    else:
+        for index in range(len(target)):
+            target[index] = stored[index]
     return samples

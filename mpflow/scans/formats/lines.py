@@ -8,10 +8,6 @@ _ECHO_DRIFT = 0.1  # of the matrix; partial Fourier leaves out an eighth or more
 _NEAR = 2  # lines by which the coils' phase can move the strongest line
 
 
-def _counters(heads: np.ndarray, axis: int) -> np.ndarray:
-    return np.asarray(heads["idx"][f"kspace_encode_step_{axis}"], int)
-
-
 def _central_line(lines: np.ndarray, peaks: np.ndarray, encoding: Encoding, axis: int) -> int:
     """The header's central line, unless the echo is plainly elsewhere.
 
@@ -29,21 +25,6 @@ def _central_line(lines: np.ndarray, peaks: np.ndarray, encoding: Encoding, axis
     return centre if fits and first < centre < last else stated
 
 
-def image_centre(heads: np.ndarray, peaks: np.ndarray, encoding: Encoding) -> list[int]:
-    """The counters of the central line and partition. `peaks` has each readout's largest sample."""
-    return [_central_line(_counters(heads, axis), peaks, encoding, axis) for axis in (1, 2)]
-
-
-def reference_centre(heads: np.ndarray, peaks: np.ndarray, of_image: list[int]) -> list[int]:
-    """A separate reference scan may count its own lines, and its centre is then their middle."""
-    centre = []
-    for axis, shared in zip((1, 2), of_image, strict=True):
-        lines = _counters(heads, axis)
-        own, echo = (lines.min() + lines.max() + 1) // 2, lines[peaks.argmax()]
-        centre.append(int(own) if abs(own - echo) < abs(shared - echo) else shared)
-    return centre
-
-
 def _fit(first: np.ndarray, stop: np.ndarray, size: int) -> tuple[np.ndarray, int]:
     """Indices from distances to the centre, and the size of a matrix that holds them all."""
     low, high = int(first.min()), int(stop.max())
@@ -55,18 +36,24 @@ def _fit(first: np.ndarray, stop: np.ndarray, size: int) -> tuple[np.ndarray, in
     return first + shift, size
 
 
-def place(
-    heads: np.ndarray, centres: np.ndarray, matrix: np.ndarray
+def place_readouts(
+    heads: np.ndarray, peaks: np.ndarray, reference: np.ndarray, encoding: Encoding
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each readout's first (row, col, partition) in centred k-space, and that matrix's size.
 
-    `centres` has the counters of the central line and partition for each readout.
+    `peaks` has each readout's largest sample, and `reference` marks a separate reference scan.
     """
     length, centre = (heads[key].astype(int) for key in ("number_of_samples", "center_sample"))
     centre = np.where(centre > 0, centre, length // 2)  # writers may leave it unset
     ends = [(heads["discard_pre"] - centre, length - heads["discard_post"] - centre)]
     for axis in (1, 2):
-        line = _counters(heads, axis) - centres[:, axis - 1]
-        ends.append((line, line + 1))
-    fits = [_fit(*pair, int(size)) for pair, size in zip(ends, matrix, strict=True)]
+        lines = heads["idx"][f"kspace_encode_step_{axis}"].astype(int)
+        central = _central_line(lines[~reference], peaks[~reference], encoding, axis)
+        distances = lines - central
+        if (own := lines[reference]).size:  # It may count its own lines, around their middle.
+            middle, echo = (own.min() + own.max() + 1) // 2, own[peaks[reference].argmax()]
+            if abs(middle - echo) < abs(central - echo):
+                distances[reference] = own - middle
+        ends.append((distances, distances + 1))
+    fits = [_fit(*pair, int(size)) for pair, size in zip(ends, encoding.matrix, strict=True)]
     return np.stack([first for first, _ in fits], 1), np.array([size for _, size in fits])

@@ -49,8 +49,7 @@ def _voxels(proxy: ArrayProxy, name: str) -> np.ndarray:
     with ImageOpener(proxy.file_like) as file:
         try:
             wanted = np.complex64 if proxy.dtype.kind == "c" else np.float32
-            with np.errstate(over="ignore", invalid="ignore"):
-                voxels = np.asarray(ArrayProxy(file.fobj, stored, mmap=False), wanted)
+            voxels = np.asarray(ArrayProxy(file.fobj, stored, mmap=False), wanted)
             file.read(MAX_TEXT)
         except (OSError, EOFError) as error:
             raise MpflowError(f"{name}: the file is truncated or damaged") from error

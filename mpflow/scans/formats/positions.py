@@ -10,13 +10,13 @@ from mpflow.scans.types import KSpace
 
 
 @attrs.frozen(eq=False)
-class Placement:
+class SliceGeometry:
     directions: np.ndarray  # rows: readout, phase encoding, slice
     centre: np.ndarray  # of the first slice, or of the slab, in LPS
     step: np.ndarray | None  # to the next slice
 
 
-def order_slices(heads: np.ndarray, name: str) -> tuple[np.ndarray, Placement | None]:
+def order_slices(heads: np.ndarray, name: str) -> tuple[np.ndarray, SliceGeometry | None]:
     """Each readout's slice. Counters follow the order of excitation, so positions decide."""
     _, firsts, slices = np.unique(heads["idx"]["slice"], return_index=True, return_inverse=True)
     positions = heads["position"][firsts].astype(float)
@@ -27,11 +27,11 @@ def order_slices(heads: np.ndarray, name: str) -> tuple[np.ndarray, Placement | 
     if not np.allclose(directions, directions[0], atol=0.01):
         raise MpflowError(f"{name}: its slices are not parallel")
     if len(firsts) == 1:
-        return slices, Placement(directions[0], positions[0], None)
+        return slices, SliceGeometry(directions[0], positions[0], None)
     if not positions.any():  # simulators leave them unset
         return slices, None
     order, step = stack(positions, directions[0, 2], name)
-    return np.argsort(order)[slices], Placement(directions[0], positions[order[0]], step)
+    return np.argsort(order)[slices], SliceGeometry(directions[0], positions[order[0]], step)
 
 
 def as_one_slab(heads: np.ndarray, size: int) -> tuple[np.ndarray, float | None]:
@@ -50,14 +50,14 @@ def as_one_slab(heads: np.ndarray, size: int) -> tuple[np.ndarray, float | None]
     return heads, spacing
 
 
-def affine_of(scan: KSpace, placement: Placement, order: list[int]) -> np.ndarray | None:
+def affine_of(scan: KSpace, geometry: SliceGeometry, order: list[int]) -> np.ndarray | None:
     """A readout's position is the middle of its slice or slab: index n // 2 of the image."""
     if scan.spacing is None or scan.crop is None:
         return None
     affine, middle = np.eye(4), np.array([*scan.crop, scan.data.shape[3]]) // 2
-    affine[:3, :3] = placement.directions[order].T * scan.spacing
-    if placement.step is not None:
-        affine[:3, 2], middle[2] = placement.step, 0
-    affine[:3, 3] = placement.centre - affine[:3, :3] @ middle
+    affine[:3, :3] = geometry.directions[order].T * scan.spacing
+    if geometry.step is not None:
+        affine[:3, 2], middle[2] = geometry.step, 0
+    affine[:3, 3] = geometry.centre - affine[:3, :3] @ middle
     check_affine(affine, scan.source)
     return LPS_TO_RAS @ affine

@@ -1,7 +1,6 @@
 """ISMRMRD's table of readouts: reading it, and which of them are image data."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import h5py
 import numpy as np
@@ -21,6 +20,10 @@ def flagged(heads: np.ndarray, *bits: int) -> np.ndarray:
     return heads["flags"] & np.uint64(sum(1 << (bit - 1) for bit in bits)) != 0
 
 
+def calibration_only(heads: np.ndarray) -> np.ndarray:
+    return flagged(heads, CALIBRATION) & ~flagged(heads, CALIBRATION_AND_IMAGING)
+
+
 def _blocks(table: h5py.Dataset) -> Iterator[np.ndarray]:
     # Whole rows: where only `head` is asked for, HDF5 still reads the samples, and keeps them.
     return (table[start : start + _BLOCK] for start in range(0, len(table), _BLOCK))
@@ -30,12 +33,11 @@ def read_heads(table: h5py.Dataset, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Each readout's header, and the magnitude of its largest sample."""
     if table.ndim != 1 or not 0 < len(table) <= MAX_READOUTS:
         raise MpflowError(f"{name}: it has {table.size:,} readouts, not 1 to {MAX_READOUTS:,}")
-    heads: list[np.ndarray] = []
-    peaks: list[Any] = []
+    heads, peaks = [], []
     for block in _blocks(table):
         heads.append(block["head"].copy())
-        pairs = (parts[: len(parts) // 2 * 2].reshape(-1, 2) for parts in block["data"])
-        peaks += (np.hypot(*pair.T).max(initial=0) for pair in pairs)
+        for parts in block["data"]:
+            peaks.append(np.hypot(parts[:-1:2], parts[1::2]).max(initial=0))
     # NaN is refused later, by name.
     return np.concatenate(heads), np.nan_to_num(peaks, posinf=0)
 
@@ -81,7 +83,3 @@ def separate_reference(heads: np.ndarray, encoding: Encoding) -> np.ndarray:
     centre = encoding.centre[1] or encoding.matrix[1] // 2
     own_numbers = lines.min() <= 1 < centre - lines.max()
     return only & (own_numbers | (heads["encoding_space_ref"] != 0))
-
-
-def calibration_only(heads: np.ndarray) -> np.ndarray:
-    return flagged(heads, CALIBRATION) & ~flagged(heads, CALIBRATION_AND_IMAGING)

@@ -9,7 +9,7 @@ _STRAY_ZEROS = 1e-3  # the share of a slice's samples that may be zero by chance
 _CANDIDATES = 16  # the strongest samples that are tried as the peak, as some may be spikes
 
 
-def _level_around(strength: np.ndarray, point: np.ndarray) -> float:
+def _median_around(strength: np.ndarray, point: np.ndarray) -> float:
     """The median of the measured samples near a point, so that a lone spike does not count."""
     near = (np.arange(at - 2, at + 3) % n for at, n in zip(point, strength.shape, strict=True))
     block = strength[np.ix_(*near)]
@@ -21,9 +21,9 @@ def _require_centred(strength: np.ndarray, name: str) -> None:
     shape = np.array(strength.shape)
     strongest = np.argpartition(-strength, min(_CANDIDATES, strength.size - 1), None)[:_CANDIDATES]
     points = np.transpose(np.unravel_index(strongest, strength.shape))
-    peak = max(points, key=lambda point: (_level_around(strength, point), strength[*point]))
-    rivals = _level_around(strength, shape // 2), np.median(strength[strength > 0])
-    tall = _level_around(strength, peak) > 3 * max(rivals)
+    peak = max(points, key=lambda point: (_median_around(strength, point), strength[*point]))
+    rivals = _median_around(strength, shape // 2), np.median(strength[strength > 0])
+    tall = _median_around(strength, peak) > 3 * max(rivals)
     if tall and (np.abs(peak - shape // 2) > shape / 4 + 1).any():
         raise MpflowError(
             f"{name}: its k-space of {shape[0]} × {shape[1]} peaks at row {peak[0]}, column "
@@ -37,8 +37,7 @@ def survey(samples: np.ndarray, name: str) -> np.ndarray:
     present = np.empty((len(samples), *samples.shape[2:]), bool)
     strength = np.zeros(samples.shape[2:])
     for index, coils in enumerate(samples):
-        with np.errstate(over="ignore", invalid="ignore"):
-            magnitude = np.abs(coils).max(0)
+        magnitude = np.abs(coils).max(0)
         if not np.isfinite(magnitude).all():
             raise MpflowError(f"{name}: its k-space holds NaN or infinite samples")
         present[index] = magnitude > 0

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,9 @@ def sidecar_files(path: Path) -> Iterator[Path]:
     stem = Path(path.name.removesuffix(".gz")).stem
     *entities, suffix = stem.split("_")
     folders = path.absolute().parents[:4]  # anat, session, subject, root
-    depth = next(
-        (n for n, f in enumerate(folders) if (f / "dataset_description.json").exists()), -1
-    )
+    roots = (n for n, f in enumerate(folders) if (f / "dataset_description.json").exists())
     own = folders[0] / f"{stem}.json"
-    for folder in reversed(folders[: depth + 1]):
+    for folder in reversed(folders[: next(roots, -1) + 1]):
         for file in sorted(folder.glob("*.json"), key=lambda file: len(file.name)):
             *wanted, ending = file.stem.split("_")
             if file != own and ending == suffix and set(wanted) <= set(entities):
@@ -36,11 +35,9 @@ def sidecar_files(path: Path) -> Iterator[Path]:
 
 
 def _length(value: Any, key: str, file: Path) -> float:
-    try:
+    with suppress(ValueError):
         if 0 <= (length := float(str(value))) < 1000:
             return length
-    except ValueError:
-        pass
     raise MpflowError(f"{file}: {key} is {value!r:.40}, but must be millimetres, such as 4.5")
 
 

@@ -1,6 +1,7 @@
 """Slices that each state their position, as one volume."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mpflow.errors import MpflowError
 
@@ -9,10 +10,10 @@ _SAME_PLACE = 0.01  # mm
 _UNEVEN = 0.05  # of a step; headers round positions
 
 
-def stack(positions: np.ndarray, normal: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+def stack(points: ArrayLike, normal: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The order of two or more slices along the normal, and the step from one to the next."""
-    order = np.argsort(positions @ normal, kind="stable")
-    positions = positions[order]
+    order = np.argsort(np.dot(points, normal), kind="stable")
+    positions = np.asarray(points)[order]
     gaps = np.diff(positions @ normal)
     if repeated := int((gaps < _SAME_PLACE).sum()):
         raise MpflowError(

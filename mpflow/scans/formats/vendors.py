@@ -5,10 +5,9 @@ import numpy as np
 
 from mpflow.errors import MpflowError
 from mpflow.scans.formats.encoding import Encoding
-from mpflow.scans.formats.partitions import peak_sharpness
 
 _THICKEST_SLICE = 10.0  # mm; a 3-D field of view is deeper than this
-_SLICES_AT_MOST, _PARTITIONS_AT_LEAST = 1.5, 2.5  # of `peak_sharpness`; between them it is unclear
+_SLICES_AT_MOST, _PARTITIONS_AT_LEAST = 1.5, 2.5  # of `sharpness` below; between them it is unclear
 
 
 def to_plain_samples(samples: np.ndarray, encoding: Encoding, slab: bool) -> None:
@@ -59,7 +58,9 @@ def slices_are_partitions(
         return False
     strongest = np.zeros(len(counters))
     np.maximum.at(strongest, slices, peaks)
-    sharpness = peak_sharpness(strongest)
+    # Away from its peak, the spectrum of a head falls off at once, but its slices change slowly.
+    distance = np.abs(np.arange(len(strongest)) - strongest.argmax())
+    sharpness = float(strongest.max() / strongest[distance >= min(2, distance.max())].max())
     if _SLICES_AT_MOST < sharpness < _PARTITIONS_AT_LEAST:
         raise MpflowError(
             f"{name}: its header describes a 3-D scan, but its readouts are numbered by slice, and "

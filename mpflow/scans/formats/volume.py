@@ -7,6 +7,7 @@ import numpy as np
 from mpflow.errors import MpflowError
 from mpflow.scans.limits import check_size
 from mpflow.scans.types import Image, Shape
+from mpflow.text import sizes_text
 
 _VOXEL_RANGE = 1e-2, 1e2  # mm
 
@@ -36,7 +37,7 @@ def check_affine(affine: np.ndarray, name: str) -> None:
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
     if spacing.min() < _VOXEL_RANGE[0] or spacing.max() > _VOXEL_RANGE[1]:
         raise MpflowError(
-            f"{name}: its header gives voxels of {' × '.join(f'{s:.3g}' for s in spacing)} mm; "
+            f"{name}: its header gives voxels of {sizes_text(spacing)} mm; "
             "correct the header's voxel size or spatial unit"
         )
     if abs(np.linalg.det(affine[:3, :3] / spacing)) < 0.1:

@@ -6,6 +6,7 @@ and lines of alternating sign do the same along one axis. The samples here are c
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -17,7 +18,7 @@ _MEASURED = 0.7  # the share of the lines' energy that must be sampled at a freq
 
 # These were set on slices and crops of real and phantom heads, wrapped and not.
 _CAP = 0.35  # of bright tissue's magnitude; the next four are ratios of energies
-_TISSUE = 0.25  # both edges cut through the head if they hold this much of the brightest line
+_THROUGH_HEAD = 0.25  # both edges cut the head if they hold this much of the brightest line
 _AIR = 0.33  # the middle is air if it holds less than this much of the edges
 _DIM = 0.6  # which is enough once another axis is wrapped, as both usually have one cause
 _JUMP = 1.8  # a step between neighbouring lines is a cut if it is this many times the others
@@ -77,7 +78,7 @@ def _middle_over_edges(lines: np.ndarray) -> float:
     side, width = max(size // 16, 1), max(size // 32, 1)
     edges = min(energy[:side].mean(), energy[-side:].mean())
     cut_at_edge = steps[0] > max(steps[1:].max(), _JUMP * steps[[-1, 1]].max())
-    if cut_at_edge or not edges > _TISSUE * energy.max():
+    if cut_at_edge or not edges > _THROUGH_HEAD * energy.max():
         return np.inf
     # A slab or a cropped image has no air, but its two cut faces meet in the middle. Unlike the
     # fissure between the hemispheres, that leaves the lines on either side different.
@@ -95,24 +96,19 @@ def wrapped_axes(samples: np.ndarray, slab: bool) -> list[int]:
     if not slab:
         step = -(-len(samples) // _MOST_SLICES)
         samples = samples[step // 2 :: step]
-    with np.errstate(all="ignore"):  # NaN is refused later, by name
-        echo = _echo(samples, (0, 2, 3) if slab else (2, 3))
-        views = {axis: _lines(samples, echo, axis) for axis in echo}
-        ratios = {a: _middle_over_edges(lines) for a, lines in views.items() if lines is not None}
+    echo = _echo(samples, (0, 2, 3) if slab else (2, 3))
+    views = {axis: _lines(samples, echo, axis) for axis in echo}
+    ratios = {a: _middle_over_edges(lines) for a, lines in views.items() if lines is not None}
     limit = _DIM if any(ratio < _AIR for ratio in ratios.values()) else _AIR
     return [axis for axis, ratio in ratios.items() if ratio < limit]
 
 
-def unwrap(samples: np.ndarray, axes: Sequence[int]) -> None:
-    """Move the image by half along these axes, in place, exactly as `ifftshift` would."""
-    for axis in axes:
+def unwrap(arrays: Sequence[np.ndarray], axes: Sequence[int]) -> tuple[str, ...]:
+    """Move each image by half along these axes, in place, as `ifftshift` would. Returns a note."""
+    for samples, axis in product(arrays, axes):
         size = samples.shape[axis]
         turns = (np.arange(size) - size // 2) * (size // 2) % size / size
-        with np.errstate(over="ignore", invalid="ignore"):
-            samples.swapaxes(axis, 3)[...] *= np.exp(2j * np.pi * turns).astype(np.complex64)
-
-
-def wrapping_notes(axes: Sequence[int]) -> tuple[str, ...]:
+        samples.swapaxes(axis, 3)[...] *= np.exp(2j * np.pi * turns).astype(np.complex64)
     names = " and ".join(_AXIS_NAMES[axis] for axis in axes)
     note = (
         f"the head was split across the edges of the image along its {names}, as when an "

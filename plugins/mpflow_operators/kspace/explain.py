@@ -19,11 +19,8 @@ from mpflow_operators.kspace.single_coil import SingleCoil, slices_last
 
 _CALIBRATION = 7  # samples across the block around the echo that must be nearly full
 _DENSE = 0.7  # the share of it that is enough
-_SCALE_SLICES = 12
-
-
-class _FittedCoils(MultiCoil):
-    tolerance = 0.015  # with estimated maps, a more exact data step gives no better image
+_SCALE_SLICES = 12  # at most this many slices give the intensity scale
+_TOLERANCE = 0.015  # with estimated maps, a more exact data step gives no better image
 
 
 @attrs.frozen(eq=False)
@@ -36,11 +33,6 @@ class _Model:
     phase: Tensor | None = None
 
 
-def _covariance(samples: Samples, scan: KSpace) -> Tensor:
-    noise_scan = None if scan.noise is None else torch.tensor(scan.noise, device=samples.k.device)
-    return noise_covariance(samples.k, samples.masks, noise_scan)
-
-
 def _one_coil(samples: Samples, scan: KSpace) -> _Model:
     """The simplest phase that the samples allow: constant, smooth or free."""
     _, rows, cols = samples.mask.shape
@@ -51,7 +43,7 @@ def _one_coil(samples: Samples, scan: KSpace) -> _Model:
         phase, noise = found
         y = slices_last(k.div_(phase[:, None, None]))
         return _Model(SingleCoil(sampled), y, noise, "constant", phase=phase)
-    covariance = _covariance(samples, scan)
+    covariance = noise_covariance(samples.k, samples.masks, scan.noise)
     if samples.density(_CALIBRATION // 2) >= _DENSE:
         copy = attrs.evolve(samples, k=samples.k.clone())
         if (array := calibrate(copy, copy, covariance)).real:
@@ -61,11 +53,9 @@ def _one_coil(samples: Samples, scan: KSpace) -> _Model:
 
 
 def _of_array(array: CoilArray, samples: Samples) -> _Model:
-    operator = _FittedCoils(slices_last(samples.mask), slices_last(array.maps), array.real)
-    kind = "smooth" if array.real else "free"
-    return _Model(
-        operator, slices_last(array.samples), array.noise, kind, slices_last(array.file_maps)
-    )
+    maps, y, file_maps = map(slices_last, (array.maps, array.samples, array.file_maps))
+    operator = MultiCoil(slices_last(samples.mask), maps, array.real, tolerance=_TOLERANCE)
+    return _Model(operator, y, array.noise, "smooth" if array.real else "free", file_maps)
 
 
 def _several_coils(samples: Samples, scan: KSpace) -> _Model:
@@ -78,7 +68,7 @@ def _several_coils(samples: Samples, scan: KSpace) -> _Model:
             f"{scan.source}: coil maps need a calibration region, but only {density:.0%} of the "
             f"middle {_CALIBRATION} × {_CALIBRATION} of k-space is sampled, not {_DENSE:.0%}"
         )
-    covariance = _covariance(samples, scan)
+    covariance = noise_covariance(samples.k, samples.masks, scan.noise)
     return _of_array(calibrate(samples, reference, covariance), samples)
 
 
@@ -99,24 +89,20 @@ def explain_kspace(scan: KSpace, device: torch.device) -> Measured:
     model = _one_coil(samples, scan) if coils == 1 else _several_coils(samples, scan)
     scale = _scale(model, kept)
     depth = negative_depth(model.operator, model.measurement, model.noise, scale)
-    measurement = model.measurement
+    y = model.measurement
     if depth:  # priors know no negative tissue, so they are shown the image raised above zero
-        measurement += model.operator.forward(
-            measurement.real.new_full((rows, cols, slices), depth)
-        )
+        y += model.operator.forward(y.real.new_full((rows, cols, slices), depth))
     maps = np.broadcast_to(np.complex64(1), (1, *shape))
     if model.file_maps is not None:
         maps = model.file_maps[:, kept[0], kept[1]].cpu().numpy()
     findings = {"acceleration": round(1 / float(scan.mask.mean()), 2), "phase": model.kind_of_phase}
     if coils > 1:
-        findings |= {"coils": coils, "virtual_coils": len(model.measurement)}
-    if depth:
-        findings["negative_tissue"] = depth
-    if samples.spikes:
-        findings["spikes"] = samples.spikes
+        findings |= {"coils": coils, "virtual_coils": len(y)}
+    remarks = {"negative_tissue": depth, "spikes": samples.spikes}
+    findings |= {key: value for key, value in remarks.items() if value}
     return Measured(
         model.operator,
-        measurement,
+        y,
         model.noise,
         scale + depth,
         shape,

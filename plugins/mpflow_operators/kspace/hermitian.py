@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from mpflow.toolkit import outermost, rayleigh_noise
 from mpflow_operators.kspace.coils.covariance import level_before_filter
-from mpflow_operators.kspace.quiet_samples import outermost, robust_level
 from mpflow_operators.kspace.single_coil import mirrored
 
 _EXCESS = 1.5  # the centre's asymmetry over the noise; chance stays well below this
 _PEAK = 7.0  # the imaginary image's largest value over its noise, likewise
 _ROUNDING = 1e-5  # of the centre's signal
-_FEWEST_PAIRS = 64
+_FEWEST_PAIRS = 64  # of samples at k and −k, below which the phase cannot be told
 
 
 def _rms(samples: Tensor) -> float:
@@ -39,13 +39,12 @@ def real_image_phase(k: Tensor, mask: Tensor) -> tuple[Tensor, float] | None:
         strong = ~outermost(paired, 1 - min(128 / len(here), 0.5))[paired]
         weak.append(asymmetry[outermost(paired, 0.5)[paired]])
         # A small patch of phase hides in k-space, but stands out in the imaginary image.
-        imaginary = torch.fft.ifft2(
-            k.new_zeros(paired.shape).masked_scatter(paired, asymmetry.to(k.dtype)), norm="forward"
-        )
+        spectrum = k.new_zeros(paired.shape).masked_scatter(paired, asymmetry.to(k.dtype))
+        imaginary = torch.fft.ifft2(spectrum, norm="forward")
         peak = float(imaginary.abs().max()) / (2 * len(here)) ** 0.5
         errors.append(max(_rms(asymmetry[strong]) / _EXCESS, peak / _PEAK))
         signal = max(signal, _rms(here[strong]))
     if not weak:
         return None
-    noise = level_before_filter(k, mask) or robust_level(torch.cat(weak))
+    noise = level_before_filter(k, mask) or rayleigh_noise(torch.cat(weak))
     return (phases, noise) if max(errors) <= max(noise, _ROUNDING * signal) else None

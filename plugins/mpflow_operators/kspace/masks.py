@@ -5,16 +5,9 @@ from typing import Literal
 import torch
 from torch import Generator, Tensor
 
-from mpflow.toolkit import MpflowError
+from mpflow.toolkit import MpflowError, middle
 
 Pattern = Literal["random", "equispaced", "random-2d"]
-
-
-def _centre(size: int, fraction: float, device: torch.device) -> Tensor:
-    width = max(round(size * fraction), 1)
-    first = size // 2 - width // 2
-    index = torch.arange(size, device=device)
-    return (index >= first) & (index < first + width)
 
 
 def sampling_mask(
@@ -29,9 +22,9 @@ def sampling_mask(
     The two line patterns are fastMRI's (Zbontar et al. 2018), with the count made exact.
     """
     (rows, cols), device = shape, generator.device
-    mask = _centre(cols, centre, device)
-    if pattern == "random-2d":
-        mask = mask & _centre(rows, centre, device)[:, None]
+    sizes = shape if pattern == "random-2d" else (cols,)
+    mask = torch.zeros(sizes, dtype=torch.bool, device=device)
+    mask[tuple(middle(size, max(round(size * centre), 1)) for size in sizes)] = True
     outer = (~mask).flatten().nonzero()[:, 0]
     wanted = max(round(mask.numel() / acceleration), 1) - int(mask.sum())
     if wanted < 0:

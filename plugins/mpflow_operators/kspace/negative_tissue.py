@@ -19,9 +19,8 @@ def _triangle(sampled: Tensor) -> Tensor:
     It is Fejér's, whose kernel is never negative, so it cannot ring below zero.
     """
     centre = len(sampled) // 2
-    reach = min(
-        int(side.cumprod(0).sum()) for side in (sampled[centre:], sampled[: centre + 1].flip(0))
-    )
+    sides = sampled[centre:], sampled[: centre + 1].flip(0)
+    reach = min(int(side.cumprod(0).sum()) for side in sides)
     distance = (torch.arange(len(sampled), device=sampled.device) - centre).abs()
     return (1 - distance / max(min(reach, len(sampled) // 4), 1)).clamp(min=0)
 

@@ -81,13 +81,9 @@ def prepare(
         k[index] = samples
     if not energy.any():
         raise MpflowError(f"{source}: it holds no signal")
-    peak = divmod(int(energy.argmax()), energy.shape[1])
-    row, col = (
-        round((p - n // 2) * m / n) for p, n, m in zip(peak, energy.shape, shape, strict=True)
-    )
+    peak = np.unravel_index(int(energy.argmax()), energy.shape) - np.array(energy.shape) // 2
+    row, col = map(round, peak * shape / energy.shape)
     for axis in crops:
-        masks = masks.any(axis, keepdim=True).expand(
-            -1, *(shape[a] if a == axis else -1 for a in (-2, -1))
-        )
-    # A peak right beside the centre is the doing of the coils.
+        masks = masks.narrow(axis, 0, shape[axis])  # they are the same all along a cropped axis
+    # The coils' phase can move the peak by one sample, which is no shift of the echo.
     return Samples(k, masks, (row, col) if max(abs(row), abs(col)) > 1 else (0, 0), spikes)

@@ -1,32 +1,14 @@
 """The samples of raw k-space that hold the least signal, and their covariance."""
 
-import math
-
 import torch
 from torch import Tensor
 
-from mpflow.toolkit import ifft
+from mpflow.toolkit import ifft, k_squared, outermost
 from mpflow_operators.kspace.empty_places import Slices, has_whole_readouts
 
 _OUTLIER = 16  # times the median power; noise alone passes it once in 65,000 samples at most
+_OUTER_RING, _BOTH_RINGS = 0.15, 0.45  # the shares of the samples that the signal's tail is read in
 SAMPLES_PER_COIL = 8  # a noise scan with fewer tells less than the data does
-
-
-def _squared_radius(mask: Tensor) -> Tensor:
-    rows, cols = ((torch.arange(n, device=mask.device) - n // 2) / n for n in mask.shape)
-    return rows[:, None] ** 2 + cols**2
-
-
-def outermost(mask: Tensor, share: float) -> Tensor:
-    """This share of a (rows, cols) mask's samples, the farthest from the centre."""
-    radius = _squared_radius(mask)
-    radii = radius[mask]
-    return mask & (radius >= radii.kthvalue(max(round(len(radii) * (1 - share)), 1)).values)
-
-
-def robust_level(samples: Tensor) -> float:
-    """The standard deviation of each real component, from the median of a Rayleigh variable."""
-    return float(samples.abs().median()) / math.sqrt(2 * math.log(2))
 
 
 def _beside_the_head(k: Tensor, mask: Tensor) -> Tensor:
@@ -74,13 +56,13 @@ def beyond_the_edge(slices: Slices) -> Tensor:
 
     The spectrum of edges falls as r⁻³ (Porod's law). Assuming r⁻⁴ takes off less, which is safer.
     """
-    rings, tails = [], []
     slices = [(k, _off_the_axes(mask)) for k, mask in slices]
-    outer = [(k, outermost(mask, 0.15)) for k, mask in slices]
-    inner = [(k, outermost(mask, 0.45) & ~outermost(mask, 0.15)) for k, mask in slices]
+    outer = [(k, outermost(mask, _OUTER_RING)) for k, mask in slices]
+    inner = [(k, outermost(m, _BOTH_RINGS) & ~outermost(m, _OUTER_RING)) for k, m in slices]
+    rings, tails = [], []
     for chosen in (outer, inner):
         rings.append(torch.cat([k[:, ring] for k, ring in chosen], 1))
-        tails.append(torch.cat([_squared_radius(ring)[ring] ** -2 for _, ring in chosen]).mean())
+        tails.append(torch.cat([k_squared(ring)[ring] ** -2 for _, ring in chosen]).mean())
     edge = sample_covariance(rings[0])
     if rings[1].shape[1] < SAMPLES_PER_COIL * len(edge) or not tails[1] > 1.5 * tails[0]:
         return edge

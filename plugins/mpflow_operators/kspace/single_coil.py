@@ -24,37 +24,34 @@ def mirrored(k: Tensor) -> Tensor:
     return k.flip(-2, -1).roll([1 - size % 2 for size in k.shape[-2:]], (-2, -1))
 
 
-def mask_undersampling(mask: Tensor) -> tuple[float, ...]:
-    """Which of rows and columns a (rows, cols, slices) mask thins out, and by how much."""
-    rows, cols = (1 / float(mask.any(other).any(-1).float().mean()) for other in (1, 0))
-    return round(rows, 1), round(cols, 1), 1.0
-
-
-def masked_ramps(mask: Tensor) -> tuple[Tensor, Tensor]:
-    """What centres the FFT of (slices, rows, cols); the second is zero where nothing is sampled."""
-    before, after = centring_ramps(mask.shape[:2], mask.device)
-    return before, after * slices_first(mask).contiguous()
-
-
 @attrs.frozen(eq=False, slots=False)
-class SingleCoil(ForwardOperator):
-    """Volume (rows, cols, slices) to k-space of the same shape, zero where not sampled."""
+class MaskedFourier(ForwardOperator):
+    """What one coil and several coils have in common."""
 
     sampled: Tensor  # bool (rows, cols, 1 or slices)
-    real: bool = True  # whether the volume is
     free_axes = (2,)
 
     @cached_property
     def undersampling(self) -> tuple[float, ...]:  # type: ignore[override]
-        return mask_undersampling(self.sampled)
+        rows, cols = (1 / float(self.sampled.any(other).any(-1).float().mean()) for other in (1, 0))
+        return round(rows, 1), round(cols, 1), 1.0
+
+    @cached_property
+    def _ramps(self) -> tuple[Tensor, Tensor]:
+        """They centre the FFT of (slices, rows, cols). The second also applies the mask."""
+        before, after = centring_ramps(self.sampled.shape[:2], self.sampled.device)
+        return before, after * slices_first(self.sampled).contiguous()
+
+
+@attrs.frozen(eq=False, slots=False)
+class SingleCoil(MaskedFourier):
+    """Volume (rows, cols, slices) to k-space of the same shape, zero where not sampled."""
+
+    real: bool = True  # whether the volume is real
 
     def select(self, axis: int, span: slice) -> "SingleCoil":
         shared = self.sampled.shape[2] == 1
         return self if shared else attrs.evolve(self, sampled=self.sampled[..., span])
-
-    @cached_property
-    def _ramps(self) -> tuple[Tensor, Tensor]:
-        return masked_ramps(self.sampled)
 
     def forward(self, x: Tensor) -> Tensor:
         before, after = self._ramps

@@ -2,10 +2,11 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mpflow.toolkit import fft, ifft
+from mpflow.toolkit import fft, ifft, middle
 from mpflow_operators.kspace.empty_places import Slices, empty_places
 from mpflow_operators.kspace.quiet_samples import (
     SAMPLES_PER_COIL,
@@ -14,7 +15,7 @@ from mpflow_operators.kspace.quiet_samples import (
     sample_covariance,
 )
 
-_MOST_SLICES = 16
+_MOST_SLICES = 16  # that are looked at
 _OTHER_GAIN = 2  # quiet samples with more than this times a noise scan's power overrule it
 _FILTERED = 1.3  # two readings of unfiltered noise differ in power by less, apart from chance
 _CHANCE = 6  # over the root of a sample count: about three standard errors, as samples overlap
@@ -35,8 +36,8 @@ def _some_slices(k: Tensor, mask: Tensor) -> Slices:
 def _passband(k: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """The k-space of the middle of the field of view along the rows' axis, and its mask."""
     size, kept = len(mask), round(_PASSBAND * len(mask))
-    middle = ifft(k, (1,)).narrow(1, size // 2 - kept // 2, kept)
-    return fft(middle, (1,)), mask[torch.arange(kept, device=mask.device) * size // kept]
+    band = fft(ifft(k, (1,))[:, middle(size, kept)], (1,))
+    return band, mask[torch.arange(kept, device=mask.device) * size // kept]
 
 
 def _over_the_head(slices: Slices, power: float) -> Tensor | None:
@@ -74,7 +75,7 @@ def level_before_filter(k: Tensor, mask: Tensor) -> float | None:
     return None if covariance is None else float(covariance.real.sqrt())
 
 
-def noise_covariance(k: Tensor, mask: Tensor, noise_scan: Tensor | None) -> Tensor:
+def noise_covariance(k: Tensor, mask: Tensor, noise_scan: np.ndarray | None) -> Tensor:
     """(coils, coils), for k-space (slices, coils, rows, cols) and its mask (slices, rows, cols).
 
     A noise scan gives the coils' correlation, and the level too unless the data contradicts it.
@@ -85,7 +86,7 @@ def noise_covariance(k: Tensor, mask: Tensor, noise_scan: Tensor | None) -> Tens
     estimate = estimate if unfiltered is None else unfiltered
     if noise_scan is None or noise_scan.shape[1] < SAMPLES_PER_COIL * len(noise_scan):
         return estimate
-    scanned = sample_covariance(noise_scan)
+    scanned = sample_covariance(torch.tensor(noise_scan, device=k.device))
     ratio = _power_ratio(estimate, scanned)
     # The quiet samples bound the noise from above, but a filter quietens the noise scan too.
     if unfiltered is None and 1 <= ratio <= _OTHER_GAIN:

@@ -8,30 +8,18 @@ import attrs
 import torch
 from torch import Tensor
 
-from mpflow.protocols import ForwardOperator
 from mpflow.toolkit import conjugate_gradients
-from mpflow_operators.kspace.single_coil import (
-    mask_undersampling,
-    masked_ramps,
-    slices_first,
-    slices_last,
-)
+from mpflow_operators.kspace.single_coil import MaskedFourier, slices_first, slices_last
 
 
 @attrs.frozen(eq=False, slots=False)
-class MultiCoil(ForwardOperator):
+class MultiCoil(MaskedFourier):
     """Volume (rows, cols, slices) to k-space (coils, rows, cols, slices)."""
 
-    sampled: Tensor  # bool (rows, cols, 1 or slices)
     maps: Tensor  # complex (coils, rows, cols, 1 or slices)
-    real: bool = True  # whether the volume is, its phase being in the maps
+    real: bool = True  # whether the volume is real, with its phase in the maps
     iterations: int = 8  # at most, of conjugate gradients in the data step
-    tolerance = 1e-5  # the share of its residual at which they stop
-    free_axes = (2,)
-
-    @cached_property
-    def undersampling(self) -> tuple[float, ...]:  # type: ignore[override]
-        return mask_undersampling(self.sampled)
+    tolerance: float = 1e-5  # the share of its residual at which they stop
 
     def select(self, axis: int, span: slice) -> "MultiCoil":
         sampled, maps = (t if t.shape[-1] == 1 else t[..., span] for t in (self.sampled, self.maps))
@@ -39,18 +27,13 @@ class MultiCoil(ForwardOperator):
 
     # Coils are taken one at a time: the work stays in the cache, and memory does not grow.
 
-    @cached_property
-    def _ramps(self) -> tuple[Tensor, Tensor]:
-        return masked_ramps(self.sampled)
-
     def forward(self, x: Tensor) -> Tensor:
         before, after = self._ramps
         turned = before * slices_first(x)
         y = turned.new_empty(len(turned), len(self.maps), *before.shape)
         for coil, sensitivity in enumerate(self.maps):
-            y[:, coil] = torch.fft.fft2(turned * slices_first(sensitivity), norm="ortho").mul_(
-                after
-            )
+            spectrum = torch.fft.fft2(turned * slices_first(sensitivity), norm="ortho")
+            y[:, coil] = spectrum.mul_(after)
         return slices_last(y)
 
     def adjoint(self, y: Tensor) -> Tensor:
