@@ -4,7 +4,7 @@ from mpflow.errors import MpflowError, require
 from mpflow.numerics import flow
 from mpflow.numerics.cg import conjugate_gradients, inner
 from mpflow.numerics.device import batch_pixels, choose_device, network_dtype, network_precision
-from mpflow.numerics.fourier import centring_ramps, fft, ifft
+from mpflow.numerics.fourier import centring_ramps, fft, ifft, k_squared, outermost, rayleigh_noise
 from mpflow.numerics.masks import eroded, masked_mean
 from mpflow.numerics.nmi import hard_bins, nmi, pairwise_nmi, soft_bins
 from mpflow.numerics.random import replayable, seeded_layers, white_noise

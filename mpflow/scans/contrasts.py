@@ -9,9 +9,8 @@ NAMES = (ANY, *_SUFFIXES.values())
 
 def contrast_name(text: str) -> str:
     """ "T2w", "T2" and "t2" are one contrast."""
-    return {suffix.lower(): name for suffix, name in _SUFFIXES.items()}.get(
-        text.lower(), text.lower()
-    )
+    names = {suffix.lower(): name for suffix, name in _SUFFIXES.items()}
+    return names.get(text.lower(), text.lower())
 
 
 def bids_suffix(path: Path) -> str:

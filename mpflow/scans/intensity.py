@@ -2,8 +2,10 @@
 
 import numpy as np
 
-_SAMPLES = 400_000
-_EXTREME = 4  # times the tissue's 95th percentile
+_SAMPLES = 400_000  # voxels that a quantile is taken from, which saves sorting them all
+_ABOVE_AIR = 0.15  # of the 99th percentile; the voxels above it set the intensity scale
+_CLEARLY_TISSUE = 0.2  # of bright tissue; where noise and zero filling are measured inside the head
+_EXTREME = 4  # times the tissue's 95th percentile; brighter voxels are outliers
 _RINGING = 0.25  # of the range; truncated k-space undershoots by less, even at a corner
 _RARE = 5e-4  # a smaller share of the voxels may be faulty ones
 
@@ -30,11 +32,16 @@ def intensity_scale(volume: np.ndarray) -> float:
     values = values[values > 0]
     if values.size == 0:
         return 0.0
-    tissue = values[values >= 0.15 * np.quantile(values, 0.99)]
+    tissue = values[values >= _ABOVE_AIR * np.quantile(values, 0.99)]
     usual, bright = np.quantile(tissue, [0.95, 0.995]).astype(tissue.dtype)
     if bright > _EXTREME * usual:  # in a small scan, a few voxels are half a percent
         return float(np.quantile(tissue[tissue <= _EXTREME * usual], 0.995))
     return float(bright)
+
+
+def tissue_threshold(volume: np.ndarray) -> float:
+    """The value above which a voxel is clearly tissue, from a quick look at the volume."""
+    return _CLEARLY_TISSUE * intensity_scale(sample_of(volume, 10_000))
 
 
 def negative_tissue_level(volume: np.ndarray, noise: float) -> float:
