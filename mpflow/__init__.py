@@ -10,7 +10,7 @@ __all__ = ["Component", "MpflowError", "hookimpl"]
 
 # These import torch, which takes seconds, so they load on first use.
 _JOBS = {
-    **{name: f"{name}.job" for name in ("reconstruct", "evaluate", "report", "cohort")},
+    **{name: f"{name}.job" for name in ("reconstruct", "visit", "evaluate", "report", "cohort")},
     **{name: name for name in ("simulate", "train", "demo")},
 }
 

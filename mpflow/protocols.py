@@ -126,6 +126,7 @@ class Measured:
     full_shape: Shape | None = None  # of x, where the result is only its central part
     offset: float = 0.0  # taken off the image to make `measurement`, and added back to the result
     summary: str = ""  # the findings in plain words, for the terminal and the report
+    support: np.ndarray | None = None  # bool, shaped like the result, which is zero elsewhere
 
 
 class Acquisition(Part, Protocol):

@@ -28,4 +28,8 @@ def guide_sentence(found: Mapping[str, Any]) -> str:
     head = "same head" if found["same_head"] == "yes" else "not confirmed to be the same head"
     moved = f"moved {found['shift_mm']:.1f} mm and {found['turn_degrees']:.1f}° to fit"
     placed = moved if found["placed_by"] == "registration" else "left where its header puts it"
-    return f"{head}; {placed}; covers {found['covered']:.0%} of the scan."
+    sentence = f"{head}; {placed}; covers {found['covered']:.0%} of the scan."
+    if found.get("used", True):
+        return sentence
+    why = "another adds more" if found["added_sharpness"] else "it is nowhere sharper than the scan"
+    return f"{sentence} It was not used, as {why}."

@@ -11,12 +11,14 @@ from mpflow.numerics.random import replayable, seeded_layers, white_noise
 from mpflow.recipe import component
 from mpflow.scans.atomic import check_outputs
 from mpflow.scans.contrasts import ANY, by_contrast, contrast_name
-from mpflow.scans.geometry import middle, regrid
-from mpflow.scans.intensity import intensity_scale, spread_over
+from mpflow.scans.geometry import central, middle, regrid
+from mpflow.scans.intensity import TISSUE, intensity_scale, spread_over
 from mpflow.scans.levels import Levels, image_levels
 from mpflow.scans.limits import check_size
 from mpflow.scans.noise import dct_matrix, image_noise
-from mpflow.scans.types import Image, KSpace, Scan, Shape
+from mpflow.scans.resample import carry_mask, coarsened, widths_along
+from mpflow.scans.sharpness import SHARPER
+from mpflow.scans.types import Image, KSpace, Scan, Shape, Stacks
 from mpflow.scans.zero_filling import acquired_shares
 from mpflow.solver.air import boxes_around, signal_cells
 from mpflow.solver.operators import NOISE_FLOOR, linear_estimate, measure, seen_through

@@ -14,7 +14,7 @@ from mpflow.protocols import ForwardOperator, Measured
 from mpflow.scans.geometry import regrid
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.noise import image_noise
-from mpflow.scans.types import Image, Scan, Shape
+from mpflow.scans.types import Image, Scan, Shape, Stacks
 
 Layout = Literal["slices", "batch", "volume"]
 
@@ -82,6 +82,8 @@ class DeepinvPhysics:
         return attrs.evolve(operator, example=example, sampled=operator.forward(probe) != 0)
 
     def explain(self, scan: Scan, device: torch.device) -> Measured:
+        if isinstance(scan, Stacks):
+            raise MpflowError(f"{scan.source}: a deepinv physics takes one scan, not several")
         operator = self.build(self.shape, torch.Generator(device))
         wanted = operator.forward(torch.zeros(self.shape, device=device))
         y = torch.from_numpy(scan.data).to(device)

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from cyclopts import App
 
-from mpflow.cli import cohort, demo, evaluate, listing, reconstruct, report, simulate, train
+from mpflow.cli import cohort, demo, evaluate, listing, reconstruct, report, simulate, train, visit
 from mpflow.errors import MpflowError
 
 app = App(
@@ -16,6 +16,7 @@ app = App(
     help="Sharp brain MRI from a coarse or undersampled scan, guided by a second contrast.",
     version=lambda: version("mpflow-mri"),
 )
+app.command(visit.visit)
 app.command(reconstruct.reconstruct)
 app.command(demo.demo)
 app.command(simulate.simulate)

@@ -13,13 +13,13 @@ from mpflow.threads import limit_threads
 
 
 def reconstruct(
-    scan: Path,
+    scans: list[Path],
     /,
     *,
     output: Output,
-    aux: Path | None = None,
+    aux: Annotated[tuple[Path, ...], Parameter(negative=())] = (),
     contrast: str | None = None,
-    aux_contrast: str | None = None,
+    aux_contrast: Annotated[tuple[str, ...], Parameter(negative=())] = (),
     recipe: RecipeName = None,
     changes: Changes = (),
     seed: Seed = None,
@@ -33,16 +33,17 @@ def reconstruct(
 
     Parameters
     ----------
-    scan
+    scans
         An image (NIfTI, MGZ, a DICOM folder) or k-space (fastMRI, ISMRMRD, .cfl, .npy).
+        Several images of one contrast are joined, on the grid of the first.
     output
         The result, a .nii.gz or .nii file.
     aux
-        A sharp image of the same head in another contrast, on any grid.
+        A guide: a sharper image of the same head, on any grid. May be repeated.
     contrast
         The scan's contrast: t1, t2, flair or any. By default from a BIDS file name, or else any.
     aux_contrast
-        The aux's contrast, likewise.
+        The guide's contrast, likewise. Give it once for all guides, or once for each.
     samples
         Average this many posterior draws, and write their standard deviation as OUT_std.nii.gz.
     layout
@@ -53,11 +54,11 @@ def reconstruct(
     limit_threads(threads)
     with progress_bar() as progress:
         result = mpflow.reconstruct(
-            scan,
+            scans,
             aux,
             output,
             contrast=contrast,
-            aux_contrast=aux_contrast,
+            aux_contrast=",".join(aux_contrast) or None,
             recipe=recipe,
             settings=changes,
             seed=seed,
@@ -68,8 +69,8 @@ def reconstruct(
             progress=progress,
         )
     print(f"Scan: {scan_sentence(result.inferred)}")
-    if "registration" in result.inferred:
-        print(f"Guide: {guide_sentence(result.inferred['registration'])}")
+    for path, found in zip(aux, result.inferred.get("guides", ()), strict=True):
+        print(f"Guide {path.name}: {guide_sentence(found)}")
     for note in result.inferred.get("notes", ()):
         print(f"Note: {note}.")
     print(

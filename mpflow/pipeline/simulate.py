@@ -14,7 +14,7 @@ from mpflow.scans.atomic import atomic, check_outputs
 from mpflow.scans.geometry import regrid
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import Source, read_image
-from mpflow.scans.types import Image, KSpace, Scan
+from mpflow.scans.types import Image, KSpace
 from mpflow.scans.write import write_scan
 from mpflow.solver.operators import build_operator, measure
 
@@ -23,7 +23,7 @@ from mpflow.solver.operators import build_operator, measure
 class Simulation:
     """`scan` can be passed to `reconstruct`."""
 
-    scan: Scan
+    scan: Image | KSpace
     operator: ForwardOperator
     noise: float
     """The standard deviation of each real number measured, in the image's units."""
@@ -34,7 +34,9 @@ class Simulation:
         return float(1 / self.scan.mask.mean()) if isinstance(self.scan, KSpace) else None
 
 
-def _as_scan(y: np.ndarray, operator: ForwardOperator, truth: Image) -> Scan:
+def _as_scan(y: np.ndarray, operator: ForwardOperator, truth: Image) -> Image | KSpace:
+    if y.ndim < 3:
+        raise MpflowError("this operator's measurement is not one image, so it cannot be saved")
     if not np.iscomplexobj(y):
         affine = regrid(truth.affine, truth.data.shape, y.shape)
         return Image(y, affine, truth.source, truth.contrast, forms=truth.forms)

@@ -4,6 +4,7 @@ import numpy as np
 
 _SAMPLES = 400_000  # voxels that a quantile is taken from, which saves sorting them all
 _ABOVE_AIR = 0.15  # of the 99th percentile; the voxels above it set the intensity scale
+TISSUE = 0.15  # of bright tissue; anything darker is taken for air or bone
 _CLEARLY_TISSUE = 0.2  # of bright tissue; where noise and zero filling are measured inside the head
 _EXTREME = 4  # times the tissue's 95th percentile; brighter voxels are outliers
 _RINGING = 0.25  # of the range; truncated k-space undershoots by less, even at a corner

@@ -11,6 +11,7 @@ MAX_AXIS = 4096
 MAX_SAMPLES = 2**30  # complex k-space samples, 8 GiB
 MAX_COILS = 128
 MAX_READOUTS = 2**21  # of an ISMRMRD file
+MAX_STACKS = 32  # images in one reconstruction, or in one visit
 MAX_FILES = 20_000  # in a DICOM folder
 MAX_TEXT = 2**24  # bytes of a sidecar or text header
 
@@ -23,6 +24,11 @@ def check_size(shape: Sequence[int], source: str, limit: int = MAX_VOXELS) -> No
             f"{source}: {' × '.join(map(str, shape))} is too large; "
             f"the limit is {limit:,} values, and {MAX_AXIS} along an axis"
         )
+
+
+def check_count(count: int, what: str, least: int = 1) -> None:
+    if not least <= count <= MAX_STACKS:
+        raise MpflowError(f"there are {count} {what}, and there must be {least} to {MAX_STACKS}")
 
 
 def read_small(path: Path) -> bytes:

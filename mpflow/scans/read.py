@@ -1,4 +1,4 @@
-"""A path, a nibabel image or an array, as a `Scan`. Each format's library loads on demand."""
+"""A path, a nibabel image or an array, as an image or k-space. Each format's library loads on demand."""
 
 import os
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def _kspace_allowed(hints: _KSpaceHints | None, name: str) -> _KSpaceHints:
     return hints
 
 
-def _read_array(array: np.ndarray, name: str, hints: _KSpaceHints | None) -> Scan:
+def _read_array(array: np.ndarray, name: str, hints: _KSpaceHints | None) -> Image | KSpace:
     """A complex array is k-space, and a real one is an image."""
     if not np.iscomplexobj(array):
         return attrs.evolve(as_image(array, np.eye(4), name, owned=False), forms=NO_POSITION)
@@ -64,7 +64,7 @@ def _naming(name: str) -> Iterator[None]:
         raise MpflowError(f"{name}: it cannot be read, and may be damaged: {cause:.200}") from error
 
 
-def _read_file(name: str, hints: _KSpaceHints | None) -> Scan:
+def _read_file(name: str, hints: _KSpaceHints | None) -> Image | KSpace:
     # BART names a pair of files without its suffix.
     path = Path(name) if Path(name).exists() else Path(f"{name}.cfl")
     if not name or not path.exists():
@@ -94,7 +94,7 @@ def _read_file(name: str, hints: _KSpaceHints | None) -> Scan:
 
 
 @np.errstate(all="ignore")  # The readers look for NaN and infinity themselves, and name the file.
-def _read(source: Source, hints: _KSpaceHints | None) -> Scan:
+def _read(source: Source, hints: _KSpaceHints | None) -> Image | KSpace:
     if isinstance(source, KSpace):
         _kspace_allowed(hints, source.source)
         return checked_kspace(source)
@@ -107,7 +107,7 @@ def _read(source: Source, hints: _KSpaceHints | None) -> Scan:
         raise MpflowError(f"a scan is a path, a nibabel image or a NumPy array, not a {kind}")
     if isinstance(source, SpatialImage):
         with _naming(name := source.get_filename() or "the image"):
-            scan: Scan = from_nibabel(source, name)
+            scan: Image | KSpace = from_nibabel(source, name)
     else:
         with _naming(name := os.fspath(source)):
             scan = _read_file(name, hints)
@@ -121,7 +121,7 @@ def read_image(source: Source) -> Image:
 
 def read_scan(
     source: Source, layout: str | None = None, aux_shape: tuple[int, ...] | None = None
-) -> Scan:
+) -> Image | KSpace:
     """An image or k-space. `layout` names the axes of k-space, as in "coils,rows,cols".
 
     Without it, `aux_shape` decides whether the first of three axes is slices or coils.

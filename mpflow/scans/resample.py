@@ -3,6 +3,7 @@
 A `mapping` is a 4 × 4 matrix from the new grid's voxel indices to the volume's.
 """
 
+import attrs
 import numpy as np
 from nibabel.affines import apply_affine
 
@@ -10,7 +11,7 @@ from mpflow.scans.geometry import regrid
 from mpflow.scans.types import Image, Shape
 
 _SAME_PLACE = 0.01  # voxels; headers are stored in single precision
-_MUCH_FINER = 1.5
+_FINER, _MUCH_FINER = 1.1, 1.5  # ratios of voxel sizes
 _SPLINE_REACH = 6  # voxels, beyond which a cubic spline's ringing is below 0.1%
 
 
@@ -39,6 +40,28 @@ def blurred(image: Image, resolution: np.ndarray, step: np.ndarray) -> Image:
     return Image(
         data.T if flipped else data, regrid(image.affine, list(old), list(new)), image.source
     )
+
+
+def coarsened(image: Image, sizes: np.ndarray) -> Image:
+    """The image with voxels no finer than these mm, without the frequencies that they cannot hold.
+
+    Truncating its DCT blurs nothing else, and leaves white noise white.
+    """
+    from scipy import fft
+
+    old = np.array(image.data.shape)
+    new = np.where(sizes > _FINER * image.spacing, np.round(old * image.spacing / sizes), old)
+    if not (axes := np.flatnonzero(new < old).tolist()):
+        return image
+    shape = new.clip(1).astype(int)
+    spectrum = fft.dctn(image.data, axes=axes, norm="forward")[tuple(map(slice, shape))]
+    data = fft.idctn(spectrum, axes=axes, norm="forward")
+    centres = (np.arange(m) * n // m + n // m // 2 for m, n in zip(shape, old, strict=True))
+    data *= image.data[np.ix_(*centres)] != 0  # what was masked stays so
+    data = data.clip(0) if image.data.min() >= 0 else data  # a magnitude stays one
+    thickness = tuple(None if axis in axes else mm for axis, mm in enumerate(image.thickness))
+    affine = regrid(image.affine, list(old), list(shape))
+    return attrs.evolve(image, data=data, affine=affine, thickness=thickness)
 
 
 def _down(rows: np.ndarray, data: np.ndarray, axis: int) -> np.ndarray:

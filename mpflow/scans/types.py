@@ -29,6 +29,12 @@ class Image:
     thickness: tuple[float | None, ...] = (None, None, None)  # mm, where a header says
     forms: Forms = Forms()
     notes: tuple[str, ...] = ()  # what the reader decided, for the user to read
+    made_from: tuple[np.ndarray, ...] = ()  # for a reconstruction, the `edges` of its stacks
+
+    @property
+    def edges(self) -> tuple[np.ndarray, ...]:
+        """The edges of the voxels that were acquired, as the columns of a matrix for each stack."""
+        return self.made_from or (self.affine[:3, :3],)
 
     @property
     def positioned(self) -> bool:
@@ -61,4 +67,34 @@ class KSpace:
         return self.affine is not None
 
 
-Scan = Image | KSpace
+@attrs.frozen(eq=False)
+class Stacks:
+    """Several images of one contrast. The result takes its units from the first."""
+
+    images: tuple[Image, ...]
+    motions: tuple[np.ndarray, ...]  # from millimetres in the result to those in each image
+    grid: tuple[Shape, np.ndarray] | None = None  # of the result; by default the first's, refined
+    positioned = True
+
+    @property
+    def source(self) -> str:
+        return self.images[0].source
+
+    @property
+    def contrast(self) -> str | None:
+        return next((image.contrast for image in self.images if image.contrast), None)
+
+    @property
+    def forms(self) -> Forms:
+        return self.images[0].forms
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(note for image in self.images for note in image.notes)
+
+    @property
+    def edges(self) -> tuple[np.ndarray, ...]:
+        return tuple(image.affine[:3, :3] for image in self.images)
+
+
+Scan = Image | KSpace | Stacks

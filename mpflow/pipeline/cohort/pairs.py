@@ -9,7 +9,7 @@ import numpy as np
 
 from mpflow.data.bids import Visit, entities
 from mpflow.errors import unknown
-from mpflow.pipeline.cohort.suitability import after_contrast_agent, below_the_head, covered_share
+from mpflow.pipeline.visit.labels import after_contrast_agent, below_the_head, covered_share
 from mpflow.scans.contrasts import contrast_of
 from mpflow.scans.formats.nifti import affine_in_mm
 

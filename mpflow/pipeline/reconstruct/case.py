@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from mpflow.pipeline.reconstruct.explain import explain
-from mpflow.pipeline.reconstruct.guides import place_guide
+from mpflow.pipeline.reconstruct.guides import choose_guides
 from mpflow.pipeline.reconstruct.plan import Plan
 from mpflow.scans.geometry import central
-from mpflow.scans.types import NO_POSITION, Forms, Image, Scan, Shape
+from mpflow.scans.types import NO_POSITION, Forms, Image, Scan, Shape, Stacks
 from mpflow.solver.problem import Problem
 
 
@@ -27,6 +27,7 @@ class Output:
     offset: float
     phase: Tensor | None
     extras: Mapping[str, np.ndarray]
+    support: np.ndarray | None
 
     def in_scan_units(self, volume: Tensor) -> np.ndarray:
         """A volume of the problem, on the grid of the result, as yet without the offset."""
@@ -46,25 +47,23 @@ def load_case(plan: Plan, scan: Scan, guides: Sequence[Image], device: torch.dev
     if affine is None and guides:  # a guide lends its position to a scan that has none
         affine, forms = guides[0].affine, guides[0].forms
     elif affine is None:
-        affine = np.diag([*((1, 1, 1) if scan.spacing is None else scan.spacing), 1.0])
-        forms = NO_POSITION
-    placed = [
-        place_guide(guide, contrast, scan, measured, affine, recipe.register)
-        for guide, contrast in zip(guides, plan.guide_contrasts, strict=True)
-    ]
+        sizes = None if isinstance(scan, Stacks) else scan.spacing
+        affine, forms = np.diag([*((1, 1, 1) if sizes is None else sizes), 1.0]), NO_POSITION
+    chosen, found = choose_guides(guides, plan, scan, measured, affine)
     problem = Problem(
         measured.operator,
         measured.measurement / scale,
         measured.noise / scale,
         measured.full_shape or measured.shape,
-        tuple(guide for guide, _ in placed),
+        chosen,
         str(recipe.contrast),
     )
     inferred = {"operator": plan.operator_name, **measured.findings, "contrast": recipe.contrast}
     inferred |= {"noise": measured.noise, "scale": scale, "summary": measured.summary}
     if notes := [*(note for image in (scan, *guides) for note in image.notes), *plan.notes]:
         inferred["notes"] = notes
-    if placed:
-        inferred |= {"aux_contrast": placed[0][0].contrast, "registration": placed[0][1]}
-    way_back = scale, measured.offset, measured.phase, measured.extras
+    if found:  # the first that is used also stands alone, as most runs have only one
+        main = max(found, key=lambda each: each["used"])
+        inferred |= {"aux_contrast": recipe.aux_contrast, "registration": main, "guides": found}
+    way_back = scale, measured.offset, measured.phase, measured.extras, measured.support
     return Case(problem, Output(measured.shape, affine, forms, *way_back), inferred)

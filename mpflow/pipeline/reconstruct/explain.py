@@ -19,7 +19,7 @@ def _on_its_own_grid(
 ) -> Measured:
     name, generator = plan.operator_name, torch.Generator().manual_seed(plan.recipe.seed)
     if not isinstance(scan, Image):
-        raise MpflowError(f"{scan.source}: the operator '{name}' takes an image, not k-space")
+        raise MpflowError(f"{scan.source}: the operator '{name}' takes one image")
     operator, device = build_operator(settings, scan.data.shape, generator, device)
     levels = image_levels(scan)
     y = torch.from_numpy(levels.data).to(device)

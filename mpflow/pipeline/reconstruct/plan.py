@@ -3,20 +3,17 @@
 import hashlib
 import warnings
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 import attrs
 
-from mpflow.errors import MpflowError, unknown
+from mpflow.errors import MpflowError
 from mpflow.protocols import Acquisition, Prior, Sampler, complete
 from mpflow.recipe import Recipe, RecipeSource, Settings, component, load_recipe
 from mpflow.registry import registry
-from mpflow.scans.contrasts import ANY, NAMES, contrast_name
+from mpflow.scans.contrasts import ANY, check_spelling, contrast_name
 from mpflow.scans.intensity import sample_of
-from mpflow.scans.types import Image, Scan
+from mpflow.scans.types import Image, Scan, Stacks
 from mpflow.solver.problem import Method
-
-_MISSPELT = 0.8  # difflib's likeness of "flari" to "flair"
 
 
 @attrs.frozen
@@ -95,15 +92,14 @@ def with_fitting_parts(recipe: Recipe, guided: bool = True) -> Recipe:
 
 
 def _digest(scan: Scan) -> str:
-    return hashlib.sha256(sample_of(scan.data).tobytes()).hexdigest()[:16]
+    data = scan.images[0].data if isinstance(scan, Stacks) else scan.data
+    return hashlib.sha256(sample_of(data).tobytes()).hexdigest()[:16]
 
 
 def _contrast_notes(names: Sequence[str], prior: Prior | None) -> tuple[str, ...]:
     trained = (prior and complete(Prior, prior).contrasts()) or ()
-    for name in set(names) - {*trained, *NAMES}:
-        # Short names differ little even when they are right, as "t1c" does from "t1".
-        if get_close_matches(name, [known for known in NAMES if len(known) > 3], 1, _MISSPELT):
-            raise unknown("contrast", name, NAMES)
+    for name in set(names) - set(trained):
+        check_spelling(name)
     return tuple(
         f"the prior was not trained on '{name}', and treats it as any contrast; it knows "
         + ", ".join(known for known in trained if known != ANY)
@@ -125,6 +121,8 @@ def resolve(
     aux_contrast: str | None = None,
 ) -> Plan:
     """A contrast comes from its flag, or else from the file, or else from the recipe."""
+    if aux_contrast and guides and aux_contrast.count(",") + 1 not in (1, len(guides)):
+        raise MpflowError("give --aux-contrast once for all guides, or once for each")
     images, flags = [scan, *guides], [contrast, *_each_guide(aux_contrast, len(guides))]
     stated = {"contrast": contrast, "aux_contrast": aux_contrast}
     asked = attrs.evolve(recipe, **{key: value for key, value in stated.items() if value})  # type: ignore[arg-type]

@@ -29,5 +29,9 @@ def run_case(case: Case, plan: Plan, progress: Progress = silent) -> Reconstruct
             data.clip(min=0, out=data)
         data += np.float32(out.offset)
     spread = None if std is None else out.in_scan_units(std)
+    if out.support is not None:
+        for volume in (data, spread, phased):
+            if volume is not None:
+                volume *= out.support
     facts = out.affine, out.forms, problem.misfit(x), case.inferred, plan, out.extras
     return Reconstruction(data, spread, phased, *facts)

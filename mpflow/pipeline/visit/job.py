@@ -1,0 +1,171 @@
+"""The `visit` job."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import torch
+
+from mpflow.errors import MpflowError
+from mpflow.numerics.device import choose_device
+from mpflow.pipeline.failures import explaining_failures
+from mpflow.pipeline.reconstruct.inputs import listed
+from mpflow.pipeline.reconstruct.plan import choose_recipe, with_fitting_parts
+from mpflow.pipeline.visit.contrast import Grid, Made, make_contrast
+from mpflow.pipeline.visit.labels import contrast_of_label
+from mpflow.pipeline.visit.order import Step, plan_steps
+from mpflow.pipeline.visit.placing import best_references, grid_of, place_series
+from mpflow.pipeline.visit.result import RECORD, REPORT, VisitResult, earlier_files
+from mpflow.pipeline.visit.series import Series, find_series, load_series, pick, with_contrasts
+from mpflow.protocols import Progress, silent
+from mpflow.recipe import SIDECAR_FORMAT, Recipe, RecipeSource, Settings, load_recipe, to_json
+from mpflow.scans.atomic import check_outputs
+from mpflow.scans.inputs import input_files
+
+Paths = str | Path | Sequence[str | Path]
+
+
+def _with_voxel(recipe: Recipe, voxel: float | None) -> tuple[Recipe, float]:
+    """The flag and the operators' setting `voxel` are one."""
+    if recipe.operator is not None:
+        raise MpflowError("a visit infers each scan's operator, so its recipe must not name one")
+    with_fitting_parts(recipe)  # so that parts that do not fit are refused before any work
+    size = recipe.operator_settings.get("voxel", 1.0) if voxel is None else voxel
+    if not isinstance(size, int | float) or not 0.01 <= size <= 100:
+        raise MpflowError(f"the voxel size must be from 0.01 to 100 mm, not {size!r}")
+    return load_recipe(recipe, {"operator": {"voxel": size}}), size
+
+
+def _usable(series: Sequence[Series]) -> list[Series]:
+    if not (usable := [one for one in series if not one.left_out]):
+        causes = "".join(f"\n  {one.name}: {one.left_out}" for one in series)
+        raise MpflowError(f"none of the visit's scans can be used:{causes}")
+    return usable
+
+
+def _updated(series: Sequence[Series], changed: Sequence[Series]) -> list[Series]:
+    by_name = {one.name: one for one in changed}
+    return [by_name.get(one.name, one) for one in series]
+
+
+def _make_all(
+    steps: Sequence[Step],
+    series: list[Series],
+    extra: Sequence[Series],
+    reference: str,
+    *shared: Any,
+) -> tuple[dict[str, Made], list[Series]]:
+    """A contrast that fails is left out with its stacks, and the rest go on."""
+    made: dict[str, Made] = {}
+    sources = {one.name: one for one in (*_usable(series), *extra)}
+    for step in steps:
+        guides = [
+            made[name].image
+            if name in made
+            else attrs.evolve(
+                sources[name].placed, contrast=contrast_of_label(str(sources[name].label))
+            )
+            for name in step.guides
+            if name in made or name in sources
+        ]
+        settled = [] if any(one.name == reference for one in step.stacks) else list(made)
+        try:
+            made[step.label] = done = make_contrast(step, guides, settled, *shared)
+            changed = [attrs.evolve(one, motion=done.motions[one.name]) for one in step.stacks]
+        except MpflowError as error:
+            changed = [one.leave_out(error) for one in step.stacks]
+        series = _updated(series, changed)
+    if not made:
+        _usable([one if one.left_out else one.leave_out("it was not needed") for one in series])
+    return made, series
+
+
+def _record(
+    recipe: Recipe, series: Sequence[Series], reference: str, grid: Grid, contrasts: dict[str, Any]
+) -> dict[str, Any]:
+    inputs = [
+        {"name": one.name, "contrast": one.label, "voxel_mm": one.voxel, "left_out": one.left_out}
+        | ({} if one.left_out else {"transform": one.motion.tolist(), "notes": one.image.notes})
+        for one in series
+    ]
+    return {
+        "format": SIDECAR_FORMAT,
+        "recipe": to_json(recipe),
+        "reference": reference,
+        "grid": {"shape": grid[0], "affine": grid[1].tolist()},
+        "inputs": inputs,
+        "contrasts": contrasts,
+    }
+
+
+@explaining_failures
+def visit(
+    paths: Paths,
+    output: str | Path | None = None,
+    *,
+    reference: str | Path | None = None,
+    voxel: float | None = None,
+    contrasts: Mapping[str, str] | None = None,
+    aux: Paths = (),
+    dry_run: bool = False,
+    recipe: RecipeSource | None = None,
+    settings: Settings = (),
+    seed: int | None = None,
+    samples: int | None = None,
+    device: str | torch.device | None = None,
+    progress: Progress = silent,
+) -> VisitResult:
+    """A sharp image of each contrast of one visit, all on one grid.
+
+    `paths` are images, a BIDS `anat` folder or a DICOM study. `contrasts` corrects a series'
+    contrast, as in {"series-5": "FLAIR"}. `aux` are further guides, such as a sharp scan from
+    another visit. With `output`, the result is also saved there, with its report.
+    """
+    chosen, size = _with_voxel(choose_recipe(recipe, settings, seed, samples), voxel)
+    own_device, given = choose_device(device), [*map(Path, listed(paths))]
+    only_guides = [*map(Path, listed(aux))]
+    found = with_contrasts(find_series([*given, *only_guides]), contrasts or {})
+    inputs = input_files(file for one in found for file in one.files[: 1 if one.left_out else 2])
+    if output is not None:
+        labels = {one.label for one in found if not one.left_out} - {None}
+        names = [RECORD, REPORT, *(f"{label}.nii.gz" for label in labels)]
+        check_outputs([*(Path(output) / n for n in names), *earlier_files(Path(output))], inputs)
+    series = load_series(found, size)
+    extra = [pick(series, path) for path in only_guides]
+    first = None if reference is None else pick(series, reference)
+    for one in filter(None, (first, *extra)):
+        if one.left_out:
+            raise MpflowError(f"{one.name}: {one.left_out}")
+    series = [one for one in series if one not in extra]
+    if dry_run:
+        name = (first or best_references(_usable(series))[0]).name
+    else:
+        placed, name = place_series(_usable(series), first, chosen.register, progress)
+        series = _updated(series, placed)
+    anchor = pick(series, name).image
+    steps, grid = plan_steps(_usable(series), extra, size), grid_of(anchor, size)
+    if dry_run:
+        plans = {
+            s.label: {
+                "stacks": [one.name for one in s.stacks],
+                "resampled": s.sharp,
+                "guides": s.guides,
+            }
+            for s in steps
+        }
+        return VisitResult(
+            {}, {}, tuple(series), _record(chosen, series, name, grid, plans), inputs
+        )
+
+    made, series = _make_all(steps, series, extra, name, grid, chosen, own_device, progress)
+    result = VisitResult(
+        {label: attrs.evolve(one.image, forms=anchor.forms) for label, one in made.items()},
+        {label: one.std for label, one in made.items() if one.std is not None},
+        tuple(series),
+        _record(chosen, series, name, grid, {label: one.record for label, one in made.items()}),
+        inputs,
+    )
+    if output is not None:
+        result.save(output)
+    return result

@@ -1,0 +1,64 @@
+"""The order in which a visit's contrasts are made, and what guides each."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from mpflow.pipeline.visit.labels import after_agent
+from mpflow.pipeline.visit.series import Series
+from mpflow.scans.sharpness import SHARPER, added_sharpness, blur
+
+_ENHANCED = 0.5  # the worth of a guide after contrast agent, whose vessels the scan does not show
+_WORTH_TRYING = 0.6  # of the best guide's worth; registration's match then decides between them
+_GUIDES = 2  # the default has two views, and each takes one guide
+_WHOLE = 0.8  # of the largest stack's field of view, by volume
+
+
+@attrs.frozen(eq=False)
+class Step:
+    """How one contrast is made."""
+
+    label: str
+    stacks: tuple[Series, ...]
+    sharp: bool  # its one stack is only resampled
+    guides: tuple[str, ...] = ()  # labels of earlier steps, or names of series
+
+    @property
+    def edges(self) -> list[np.ndarray]:
+        return [series.placed.affine[:3, :3] for series in self.stacks]
+
+
+def _volume(series: Series) -> float:
+    return abs(np.linalg.det(series.image.affine)) * series.image.data.size
+
+
+def _step(label: str, group: Sequence[Series], voxel: float) -> Step:
+    sharp = [one for one in group if one.image.spacing.max() <= SHARPER * voxel]
+    # A 3-D scan is often planned more tightly than thick slices, so its longest side is let off.
+    whole = [one for one in sharp if _volume(one) >= _WHOLE**3 * max(map(_volume, group))]
+    return Step(label, tuple(whole[:1] or group), bool(whole))
+
+
+def plan_steps(series: Sequence[Series], extra: Sequence[Series], voxel: float) -> list[Step]:
+    """The best-measured contrast comes first, so that its result can guide the rest.
+
+    A contrast that is still to come guides by its stacks. `extra` images only guide.
+    """
+    labels = dict.fromkeys(str(one.label) for one in series)
+    steps = [_step(label, [s for s in series if s.label == label], voxel) for label in labels]
+    steps.sort(key=lambda step: (not step.sharp, round(blur(step.edges), 1)))
+    for index, step in enumerate(steps):
+        offers = [(earlier.label, earlier.label, earlier.edges) for earlier in steps[:index]]
+        stacks = [*(one for later in steps[index + 1 :] for one in later.stacks), *extra]
+        offers += [(one.name, str(one.label), one.placed.edges) for one in stacks]  # type: ignore[misc]
+        worth = {
+            name: added_sharpness(edges, step.edges, voxel)
+            * (_ENHANCED if after_agent(label) and not after_agent(step.label) else 1)
+            for name, label, edges in offers
+            if not step.sharp
+        }
+        ranked = sorted((name for name in worth if worth[name]), key=lambda name: -worth[name])
+        guides = [name for name in ranked if worth[name] >= _WORTH_TRYING * worth[ranked[0]]]
+        steps[index] = attrs.evolve(step, guides=tuple(guides[:_GUIDES]))
+    return steps

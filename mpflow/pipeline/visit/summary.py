@@ -1,0 +1,31 @@
+"""A visit's record in plain words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mpflow.text import sizes_text
+
+
+def how_made(contrast: Mapping[str, Any]) -> str:
+    """What a contrast was made from and guided by or, in a dry run, would be."""
+    stacks = " and ".join(contrast["stacks"])
+    if contrast["resampled"]:
+        return f"{stacks} is sharp already, so it is only resampled."
+    found = contrast.get("inferred", {}).get("guides", [{"used": True}] * len(contrast["guides"]))
+    used = [name for name, one in zip(contrast["guides"], found, strict=True) if one["used"]]
+    joint = " and " if "inferred" in contrast else " or "
+    guided = f"guided by {joint.join(used)}" if used else "with no guide, as none would sharpen it"
+    return f"from {stacks}, {guided}."
+
+
+def summary_lines(record: Mapping[str, Any]) -> Iterator[str]:
+    size = " × ".join(map(str, record["grid"]["shape"]))
+    voxel = sizes_text([record["recipe"]["operator"]["voxel"]])
+    yield f"Grid: {size} voxels of {voxel} mm, in the position of {record['reference']}."
+    for label, contrast in record["contrasts"].items():
+        yield f"{label}: {how_made(contrast)}"
+        for note in contrast.get("inferred", {}).get("notes", ()):
+            yield f"  Note: {note}."
+    for series in record["inputs"]:
+        if series["left_out"]:
+            yield f"Left out {series['name']}: {series['left_out']}."

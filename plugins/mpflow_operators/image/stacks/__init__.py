@@ -1,0 +1,1 @@
+"""Several stacks of one contrast, as one operator."""
