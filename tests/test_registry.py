@@ -13,6 +13,7 @@ from mpflow.recipe import from_table, load_recipe, to_table
 from mpflow.registry import registry
 
 TEMPLATE = Path(__file__).parents[1] / "plugins/template"
+NEEDS_A_SIZE = 'attrs.make_class("Sized", ["size"], class_body={"build": id, "recognises": id})'
 SOUND = """
 import attrs
 from mpflow import Component, hookimpl
@@ -43,7 +44,7 @@ def mpflow_components():
         ("@hookimpl\n", "", "registers nothing"),
         ("@attrs.frozen", "", "not an attrs class"),
         ('"guidance"', '"sampler"', "must define start and step"),
-        ("    def bind", "    size: int\n    recognises = id\n    def bind", "needs a default"),
+        ('"guidance", "flat", Flat', f'"operator", "flat", {NEEDS_A_SIZE}', "needs a default"),
         ('"guidance"', '"filter"', "filter"),
         ('"flat"', '"none"', "must match"),
         ("Flat)]", "Flat)] * 2", "one name twice"),
