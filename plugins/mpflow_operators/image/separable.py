@@ -72,7 +72,7 @@ class Separable(ForwardOperator):
         splines = {a: spline_matrix(m.shape[1], m.shape[0]) for a, m in matrices.items()}
         splines |= {axis: splines[axis] @ matrix for axis, matrix in evening.items()}
         measured = tensors(
-            {a: np.moveaxis(matrices[a].any(1)[:, None, None], 0, a) for a in evening}
+            {a: np.moveaxis(np.reshape(matrices[a].any(1), (-1, 1, 1)), 0, a) for a in evening}
         )
         return cls(
             tensors(matrices),
