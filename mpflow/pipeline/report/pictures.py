@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -14,6 +14,9 @@ from nibabel.affines import voxel_sizes
 from skimage.feature import canny
 
 from mpflow.pipeline.report.evidence import Panel
+from mpflow.pipeline.report.slices import cuts_through
+from mpflow.scans.intensity import intensity_scale
+from mpflow.scans.types import Image
 
 _SLICES = 7  # in each plane
 _PLANES = {
@@ -83,3 +86,23 @@ def residual_histogram(residuals: np.ndarray) -> str:
     axes.legend()
     figure.savefig(png := io.BytesIO(), format="png")
     return _data_url(png)
+
+
+def thumbnail(volumes: Mapping[str, Image]) -> bytes:
+    """A small PNG: a column for each contrast, and a row for each plane."""
+    from PIL import Image as Bitmap
+    from PIL import ImageDraw, ImageOps
+
+    size = 96
+    cuts = [cut for [cut] in cuts_through(next(iter(volumes.values())), [0.55]).values()]
+    sheet = Bitmap.new("L", (size * len(volumes), size * len(cuts)))
+    for column, (label, image) in enumerate(volumes.items()):
+        white = 1.1 * intensity_scale(image.data) or 1
+        for row, cut in enumerate(cuts):
+            grey = (np.nan_to_num(cut.of(image) / white).clip(0, 1) * 255).astype(np.uint8)
+            fitted = np.ceil(size * np.minimum([cut.aspect, 1 / cut.aspect], 1)).astype(int)
+            tile = Bitmap.fromarray(grey).resize(fitted.tolist())
+            sheet.paste(ImageOps.pad(tile, (size, size)), (column * size, row * size))
+        ImageDraw.Draw(sheet).text((column * size + 2, 0), label, 255)
+    sheet.save(png := io.BytesIO(), "PNG")
+    return png.getvalue()
