@@ -69,12 +69,13 @@ def _profiles(
     spacing: np.ndarray,
     widths: dict[int, float],
     zero_filled: Container[int],
+    offsets: np.ndarray,
 ) -> dict[int, Blend]:
     if settings.profile != "auto":
         return {axis: {settings.profile: 1.0} for axis in widths}
     unknown = {axis: width for axis, width in widths.items() if axis not in zero_filled}
     # Only an axis that was encoded in k-space can be zero-filled.
-    chosen = choose_profiles(versions, spacing, unknown)
+    chosen = choose_profiles(versions, spacing, unknown, float(np.ptp(offsets)))
     return {axis: chosen.get(axis, {"sinc": 1.0}) for axis in widths}
 
 
@@ -119,7 +120,7 @@ def read_stack(settings: "SuperResolution", scan: Image, axes: Iterable[int]) ->
     if not slices.usable.all():
         # Interpolated slices make the profile look softer, and closed gaps about as much sharper.
         versions.append(attrs.evolve(levels, data=data.compress(slices.usable, axis)))
-    profiles = _profiles(settings, versions, sizes * filling, widths, truncations)
+    profiles = _profiles(settings, versions, sizes * filling, widths, truncations, slices.offsets)
     spacing, names = scan.spacing * filling, [describe(blend) for blend in profiles.values()]
     findings = {
         "profiles": names,

@@ -14,6 +14,9 @@ Blend = dict[Profile, float]  # shares that sum to 1
 _NEGLIGIBLE = 0.2  # a smaller share is dropped
 _TEMPER = 0.85  # the network is this much too sure of heads that it has not seen
 _ALIKE = 2.0  # axes whose voxel sizes are within this ratio were most likely acquired alike
+# Slices that lie in pairs overlap as Gaussian ones do. In training heads, the log odds of a
+# Gaussian rose by about this much for each slice spacing between the passes.
+_PAIRED = 6.0
 # Thickness over spacing. Slices with a gap were excited one by one, so are not truncated k-space.
 _WIDE_GAP, _GAP, _ZERO_FILLED = 0.7, 0.95, 1.7
 
@@ -48,20 +51,22 @@ def _blend(evidence: np.ndarray, size: float, width: float) -> Blend:
 
 
 def choose_profiles(
-    versions: Sequence[Levels], spacing: np.ndarray, widths: Mapping[int, float]
+    versions: Sequence[Levels], spacing: np.ndarray, widths: Mapping[int, float], displaced: float
 ) -> dict[int, Blend]:
     """For each axis in `widths`. It is Gaussian unless the scan shows a sharper profile.
 
-    The evidence is the mean over these versions of one scan.
+    The evidence is the mean over these versions of one scan, whose passes lie `displaced` slice
+    spacings apart.
     """
     evidence = {
         axis: [_evidence(levels, spacing, axis, width) for levels in versions]
         for axis, width in widths.items()
     }
+    bias = _PAIRED * displaced * np.equal(PROFILES, "gaussian")
     chosen: dict[int, Blend] = {}
     for axis, width in widths.items():
         alike = [
-            logits
+            logits - bias
             for other, readings in evidence.items()
             for logits in readings
             if logits is not None
