@@ -12,6 +12,7 @@ from mpflow.numerics.device import choose_device
 from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.reconstruct.inputs import listed
 from mpflow.pipeline.reconstruct.plan import choose_recipe, with_fitting_parts
+from mpflow.pipeline.visit.choice import EVERYTHING, Choice
 from mpflow.pipeline.visit.contrast import Grid, Made, make_contrast
 from mpflow.pipeline.visit.labels import contrast_of_label
 from mpflow.pipeline.visit.order import Step, plan_steps
@@ -26,15 +27,15 @@ from mpflow.scans.inputs import input_files
 Paths = str | Path | Sequence[str | Path]
 
 
-def _with_voxel(recipe: Recipe, voxel: float | None) -> tuple[Recipe, float]:
+def with_voxel(recipe: Recipe, voxel: float | None, choice: Choice) -> tuple[Recipe, float]:
     """The flag and the operators' setting `voxel` are one."""
-    if recipe.operator is not None:
+    if recipe.operator is not None and not choice.named_operator:
         raise MpflowError("a visit infers each scan's operator, so its recipe must not name one")
     with_fitting_parts(recipe)  # so that parts that do not fit are refused before any work
     size = recipe.operator_settings.get("voxel", 1.0) if voxel is None else voxel
     if not isinstance(size, int | float) or not 0.01 <= size <= 100:
         raise MpflowError(f"the voxel size must be from 0.01 to 100 mm, not {size!r}")
-    return load_recipe(recipe, {"operator": {"voxel": size}}), size
+    return load_recipe(recipe, {} if recipe.operator else {"operator": {"voxel": size}}), size
 
 
 def _usable(series: Sequence[Series]) -> list[Series]:
@@ -108,6 +109,7 @@ def visit(
     voxel: float | None = None,
     contrasts: Mapping[str, str] | None = None,
     aux: Paths = (),
+    choice: Choice = EVERYTHING,
     dry_run: bool = False,
     recipe: RecipeSource | None = None,
     settings: Settings = (),
@@ -122,7 +124,7 @@ def visit(
     contrast, as in {"series-5": "FLAIR"}. `aux` are further guides, such as a sharp scan from
     another visit. With `output`, the result is also saved there, with its report.
     """
-    chosen, size = _with_voxel(choose_recipe(recipe, settings, seed, samples), voxel)
+    chosen, size = with_voxel(choose_recipe(recipe, settings, seed, samples), voxel, choice)
     own_device, given = choose_device(device), [*map(Path, listed(paths))]
     only_guides = [*map(Path, listed(aux))]
     found = with_contrasts(find_series([*given, *only_guides]), contrasts or {})
@@ -144,7 +146,7 @@ def visit(
         placed, name = place_series(_usable(series), first, chosen.register, progress)
         series = _updated(series, placed)
     anchor = pick(series, name).image
-    steps, grid = plan_steps(_usable(series), extra, size), grid_of(anchor, size)
+    steps, grid = plan_steps(_usable(series), extra, size, choice), grid_of(anchor, size)
     if dry_run:
         plans = {
             s.label: {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from mpflow.pipeline.visit.choice import EVERYTHING, Choice
 from mpflow.pipeline.visit.labels import after_agent
 from mpflow.pipeline.visit.series import Series
 from mpflow.scans.sharpness import SHARPER, added_sharpness, blur
@@ -13,6 +14,7 @@ _ENHANCED = 0.5  # the worth of a guide after contrast agent, whose vessels the 
 _WORTH_TRYING = 0.6  # of the best guide's worth; registration's match then decides between them
 _GUIDES = 2  # the default has two views, and each takes one guide
 _WHOLE = 0.8  # of the largest stack's field of view, by volume
+_UNSEEN_BLUR = 2  # in voxels; it only ranks the guides of a scan whose header shows no damage
 
 
 @attrs.frozen(eq=False)
@@ -40,23 +42,36 @@ def _step(label: str, group: Sequence[Series], voxel: float) -> Step:
     return Step(label, tuple(whole[:1] or group), bool(whole))
 
 
-def plan_steps(series: Sequence[Series], extra: Sequence[Series], voxel: float) -> list[Step]:
+def _for_named_operator(step: Step) -> Step:
+    """An operator's settings describe one scan as it was stored, so that is read again."""
+    first = step.stacks[0]
+    image = attrs.evolve(first.read(), source=first.name)
+    return Step(step.label, (attrs.evolve(first, image=image),), False)
+
+
+def plan_steps(
+    series: Sequence[Series], extra: Sequence[Series], voxel: float, choice: Choice = EVERYTHING
+) -> list[Step]:
     """The best-measured contrast comes first, so that its result can guide the rest.
 
     A contrast that is still to come guides by its stacks. `extra` images only guide.
     """
-    labels = dict.fromkeys(str(one.label) for one in series)
+    labels = dict.fromkeys(str(one.label) for one in series if choice.makes(str(one.label)))
+    extra = [*(one for one in series if one.label not in labels), *extra]
     steps = [_step(label, [s for s in series if s.label == label], voxel) for label in labels]
     steps.sort(key=lambda step: (not step.sharp, round(blur(step.edges), 1)))
     for index, step in enumerate(steps):
+        coarse = [_UNSEEN_BLUR * edges for edges in step.edges] if step.sharp else step.edges
+        if choice.named_operator and (choice.contrasts or not step.sharp):
+            step = _for_named_operator(step)
         offers = [(earlier.label, earlier.label, earlier.edges) for earlier in steps[:index]]
         stacks = [*(one for later in steps[index + 1 :] for one in later.stacks), *extra]
         offers += [(one.name, str(one.label), one.placed.edges) for one in stacks]  # type: ignore[misc]
         worth = {
-            name: added_sharpness(edges, step.edges, voxel)
+            name: added_sharpness(edges, coarse, voxel)
             * (_ENHANCED if after_agent(label) and not after_agent(step.label) else 1)
             for name, label, edges in offers
-            if not step.sharp
+            if not step.sharp and choice.may_guide(label)
         }
         ranked = sorted((name for name in worth if worth[name]), key=lambda name: -worth[name])
         guides = [name for name in ranked if worth[name] >= _WORTH_TRYING * worth[ranked[0]]]

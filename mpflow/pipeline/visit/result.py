@@ -1,7 +1,8 @@
 """A finished visit, and its files."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +30,10 @@ def itk_transform(motion: np.ndarray) -> str:
     )
 
 
-def earlier_files(folder: Path) -> list[Path]:
+def earlier_files(folder: Path, record: str = RECORD) -> list[Path]:
     """What the record in a folder says that an earlier visit wrote there."""
     try:
-        paths = [folder / name for name in json.loads((folder / RECORD).read_bytes())["files"]]
+        paths = [folder / name for name in json.loads((folder / record).read_bytes())["files"]]
         return [path for path in paths if path.resolve().is_relative_to(folder.resolve())]
     except (OSError, ValueError, LookupError, TypeError):
         return []
@@ -61,24 +62,33 @@ class VisitResult:
         return {series.name: series.left_out for series in self.series if series.left_out}
 
     @explaining_failures
-    def save(self, folder: str | Path, texts: Mapping[str, str] | None = None) -> None:
+    def save(
+        self,
+        folder: str | Path,
+        further: Mapping[str, str | bytes] | None = None,
+        rename: Callable[[str], str] = str,
+    ) -> None:
         """Write the images, transforms, record and these further files: all, or none.
 
-        What an earlier visit wrote in this folder is removed in the same step.
+        What an earlier visit wrote in this folder is removed in the same step. `rename` gives
+        each file its name from the usual one, such as "T2w.nii.gz".
         """
         folder = Path(folder)
         images = {f"{label}.nii.gz": volume for label, volume in self.volumes.items()}
         for label, std in self.stds.items():
             images[f"{label}_std.nii.gz"] = attrs.evolve(self.volumes[label], data=std)
         placed = (series for series in self.series if not series.left_out)
-        texts = {f"transforms/{s.name}.tfm": itk_transform(s.motion) for s in placed} | dict(
-            texts or {}
-        )
-        texts[RECORD] = json.dumps({**self.record, "files": [*images, *texts]}, indent=2) + "\n"
-        paths = [folder / name for name in (*texts, *images)]
-        check_outputs([*paths, *earlier_files(folder)], self.inputs)
-        with atomic(*paths, stale=lambda: earlier_files(folder)) as drafts:
-            for draft, text in zip(drafts, texts.values(), strict=False):
-                draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-            for draft, image in zip(drafts[len(texts) :], images.values(), strict=True):
+        transforms = {f"transforms/{s.name}.tfm": itk_transform(s.motion) for s in placed}
+        others = {**transforms, **(further or {})}
+        files = [*map(rename, [*images, *others])]
+        others[RECORD] = json.dumps({**self.record, "files": files}, indent=2) + "\n"
+        paths = [folder / rename(name) for name in (*others, *images)]
+        stale = partial(earlier_files, folder, rename(RECORD))
+        check_outputs([*paths, *stale()], self.inputs)
+        with atomic(*paths, stale=stale) as drafts:
+            for draft, content in zip(drafts, others.values(), strict=False):
+                if isinstance(content, str):
+                    content = content.encode(errors="backslashreplace")
+                draft.write_bytes(content)
+            for draft, image in zip(drafts[len(others) :], images.values(), strict=True):
                 write_image(draft, image.data, image.affine, image.forms)
