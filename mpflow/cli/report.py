@@ -13,28 +13,29 @@ from mpflow.threads import limit_threads
 
 def report(
     result: Path,
-    scan: Path,
+    scans: list[Path],
     /,
     *,
-    aux: Path | None = None,
+    aux: Annotated[tuple[Path, ...], Parameter(negative=())] = (),
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     device: Device = None,
     threads: Threads = None,
 ) -> None:
-    """Write one HTML page with the evidence for a result.
+    """Write one HTML page with the evidence for a result or a visit.
 
     Parameters
     ----------
     result
-        An output of `mpflow reconstruct`, with its .mpflow.json beside it.
-    scan
-        The scan that it was made from.
+        An output of `mpflow reconstruct`, with its .mpflow.json beside it, or a folder that
+        `mpflow visit` wrote.
+    scans
+        The scans that it was made from, as they were given then.
     aux
-        The aux that it was made with.
+        A guide that it was made with. May be repeated.
     output
-        The page. By default RESULT_report.html.
+        The page. By default RESULT_report.html, or report.html in a visit's folder.
     """
     limit_threads(threads)
     with progress_bar() as progress:
-        page = mpflow.report(result, scan, aux, output, device=device, progress=progress)
+        page = mpflow.report(result, scans, aux, output, device=device, progress=progress)
     print(page)

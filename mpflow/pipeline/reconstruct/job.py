@@ -58,6 +58,6 @@ def reconstruct(
     case = load_case(plan, read, guides, own_device)
     result = attrs.evolve(run_case(case, plan, progress), inputs=inputs)
     if output is not None:
-        names = [image.source for image in (read, *guides)]
-        result.save(output, {page: render_page(result, case, names, progress)} if page else None)
+        texts = {page: render_page(result, case, read, guides, progress)} if page else None
+        result.save(output, texts)
     return result

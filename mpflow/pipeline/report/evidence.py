@@ -1,88 +1,103 @@
-"""The volumes that a report shows."""
+"""The volumes that the page of one reconstruction shows."""
+
+from collections.abc import Iterator
 
 import attrs
 import numpy as np
-import torch
 
-from mpflow.pipeline.reconstruct.case import Case
-from mpflow.pipeline.reconstruct.plan import choose_recipe
-from mpflow.pipeline.reconstruct.result import Reconstruction
+from mpflow.pipeline.reconstruct.plan import Plan, choose_recipe
 from mpflow.pipeline.reconstruct.run import run_case
+from mpflow.pipeline.report.panels import Panel, placed, tissue_limits
+from mpflow.pipeline.report.subject import Subject, name_of
 from mpflow.protocols import Progress
-from mpflow.scans.geometry import central
-from mpflow.solver.operators import NOISE_FLOOR
-from mpflow.solver.phase import without_phase
 
 _DRAWS = 4
+_CHANGE, _SPREAD = 25, 15  # percent of bright tissue, at the ends of the colour bars
+_RESIDUAL = 4  # times the noise, likewise
 
 
-@attrs.frozen(eq=False)
-class Panel:
-    """A volume on the result's grid. Its limits are shares of bright tissue, or of the noise."""
-
-    title: str
-    caption: str
-    volume: np.ndarray
-    limits: tuple[float, float] = (0, 1.1)
-    colours: str = "gray"
-    outline: np.ndarray | None = None  # a volume whose edges are drawn over this one
+def _in_grey(subject: Subject, title: str, legend: str, volume: np.ndarray) -> Panel:
+    return Panel(title, legend, subject.on_grid(volume), tissue_limits(subject.inferred))
 
 
-@attrs.frozen(eq=False)
-class Evidence:
-    panels: list[Panel]
-    residuals: np.ndarray  # each real number of A x − y, in units of the noise
-
-
-def _uncertainty(result: Reconstruction, case: Case, progress: Progress) -> Panel:
-    std, draws, plan = result.std, result.plan.recipe.samples, result.plan
-    if std is None:
-        recipe = choose_recipe(None, (), plan.recipe.seed, _DRAWS).for_operator(plan.operator_name)
-        std, draws = run_case(case, attrs.evolve(plan, recipe=recipe), progress).std, _DRAWS
-    assert std is not None
-    caption = f"The standard deviation of {draws} posterior draws, from 0 to 15% of bright tissue."
-    return Panel("Uncertainty", caption, std / case.output.scale, (0, 0.15), "magma")
-
-
-def gather(result: Reconstruction, case: Case, progress: Progress) -> Evidence:
-    problem, out = case.problem, case.output
-    scale, noise = case.output.scale, max(problem.noise, NOISE_FLOOR)
-
-    def shown(volume: torch.Tensor) -> np.ndarray:
-        return out.in_scan_units(volume) / scale
-
-    def relative(made: Reconstruction) -> np.ndarray:
-        return (made.data - case.output.offset) / scale
-
-    plain = problem.operator.interpolate(problem.measurement)
-    measured = shown(without_phase(plain.permute(2, 0, 1))[0].permute(1, 2, 0))
-    panels = [Panel("Measurement", "The scan, interpolated or zero-filled.", measured)]
-    if not problem.guides:
-        panels.append(Panel("Unguided", "The result. No aux was given.", relative(result)))
-    else:
-        alone = attrs.evolve(result.plan, recipe=attrs.evolve(result.plan.recipe, samples=1))
-        bare = attrs.evolve(case, problem=attrs.evolve(problem, guides=()))
-        unguided = relative(run_case(bare, alone, progress))
-        change = "Guided minus unguided: red is brighter, blue darker, up to 25% of bright tissue."
-        overlay = "The aux's edges over the measurement. They should follow its anatomy."
-        panels += [
-            Panel("Unguided", "The same method without the aux.", unguided),
-            Panel("Guided", "The result.", relative(result)),
-            Panel(
-                "What the aux changed", change, relative(result) - unguided, (-0.25, 0.25), "RdBu_r"
-            ),
-            Panel("Registration", overlay, measured, outline=shown(problem.guides[0].image)),
-        ]
-    solution = plain.clone()  # beyond the part that the result keeps, the scan stands in for it
-    kept = torch.from_numpy(result.data if result.complex_image is None else result.complex_image)
-    kept = (kept.to(plain.device) / (1 if out.phase is None else out.phase) - out.offset) / scale
-    solution[central(plain.shape, out.shape)] = kept if plain.is_complex() else kept.real
-    residual = (problem.operator.forward(solution) - problem.measurement) / noise
-    caption = "The result, measured again, minus the scan, up to 4 times the noise."
-    back = shown(problem.operator.interpolate(residual).real)
-    panels += [
-        Panel("Residual", caption, back, (-4, 4), "RdBu_r"),
-        _uncertainty(result, case, progress),
+def _measurements(subject: Subject) -> list[Panel]:
+    stacks = [
+        Panel(
+            f"Stack: {name_of(image)}",
+            "As it was measured, moved onto the result. Dark blue lies outside it.",
+            placed(image, found["transform"]),
+            tissue_limits(subject.inferred, found),
+        )
+        for image, found in subject.found_of_stacks
     ]
-    numbers = residual[problem.measurement != 0].cpu().numpy()
-    return Evidence(panels, numbers.view(np.float32))
+    legend = "The scan, interpolated or zero-filled. A true lesion shows here too."
+    return stacks or [_in_grey(subject, "Measurement", legend, subject.fit.scan)]
+
+
+def _guides(subject: Subject, measurement: Panel) -> Iterator[Panel]:
+    for number, (guide, found) in enumerate(subject.found_of_guides, 1):
+        if not (guide.positioned and subject.scan.positioned):  # it was taken voxel for voxel
+            guide = attrs.evolve(guide, affine=subject.case.output.affine)
+        title, image = f"Guide: {name_of(guide)}", placed(guide, found["transform"])
+        if not found.get("used", True):
+            yield Panel(title, "This guide was not used.", image)
+            continue
+        yield (panel := Panel(title, "Moved onto the scan. Dark blue lies outside it.", image))
+        yield attrs.evolve(
+            measurement,
+            title="Registration" + f" of guide {number}" * (len(subject.guides) > 1),
+            legend="The guide's edges, in orange, should follow the anatomy of the scan.",
+            outline=panel,
+        )
+
+
+def _without_guides(subject: Subject, plan: Plan, progress: Progress) -> list[Panel]:
+    bare = attrs.evolve(subject.case, problem=attrs.evolve(subject.case.problem, guides=()))
+    once = attrs.evolve(plan, recipe=attrs.evolve(plan.recipe, samples=1))
+    unguided = run_case(bare, once, progress).data
+    change = subject.on_grid((subject.data - unguided) * (100 / subject.inferred["scale"]))
+    legend = (
+        "Result minus unguided, as a share of bright tissue. Thin lines are sharpening; check a "
+        "filled patch against the scan."
+    )
+    return [
+        _in_grey(subject, "Unguided", "The same method with no guide.", unguided),
+        Panel("What the guide changed", legend, change, (-_CHANGE, _CHANGE), "RdBu_r", "%"),
+    ]
+
+
+def _residual(subject: Subject) -> Panel:
+    legend = (
+        "The result, measured again, minus the scan. Anatomy here is signal that the result does "
+        "not explain."
+    )
+    image, limits = subject.on_grid(subject.fit.residual), (-_RESIDUAL, _RESIDUAL)
+    return Panel("Residual", legend, image, limits, "RdBu_r", " × noise")
+
+
+def _uncertainty(subject: Subject, plan: Plan | None, progress: Progress) -> list[Panel]:
+    std, draws = subject.std, subject.record["recipe"]["samples"]
+    if std is None and plan is not None:
+        recipe = choose_recipe(None, (), plan.recipe.seed, _DRAWS).for_operator(plan.operator_name)
+        std, draws = run_case(subject.case, attrs.evolve(plan, recipe=recipe), progress).std, _DRAWS
+    if std is None:
+        return []
+    legend = (
+        f"The standard deviation of {draws} posterior draws, as a share of bright tissue. Bright "
+        "detail is not settled by the scans."
+    )
+    image = subject.on_grid(std * (100 / subject.inferred["scale"]))
+    return [Panel("Uncertainty", legend, image, (0, _SPREAD), "magma", "%")]
+
+
+def gather(subject: Subject, plan: Plan | None, progress: Progress) -> list[Panel]:
+    """The result comes first. With no plan, the panels that need solving are left out."""
+    measurements = _measurements(subject)
+    return [
+        _in_grey(subject, "Result", "The image that mpflow made.", subject.data),
+        *measurements,
+        *_guides(subject, measurements[0]),
+        *(_without_guides(subject, plan, progress) if plan and subject.used_guides else ()),
+        _residual(subject),
+        *_uncertainty(subject, plan, progress),
+    ]

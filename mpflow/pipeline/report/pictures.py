@@ -1,83 +1,76 @@
-"""Slices and plots, as PNG data URLs."""
+"""Slices and plots as PNG images."""
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import cache
 
-import attrs
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.figure import Figure
-from matplotlib.image import imsave
-from nibabel import orientations
-from nibabel.affines import voxel_sizes
-from skimage.feature import canny
+from PIL import Image as Bitmap
+from PIL import ImageDraw, ImageOps
 
-from mpflow.pipeline.report.evidence import Panel
 from mpflow.pipeline.report.slices import cuts_through
-from mpflow.scans.intensity import intensity_scale
+from mpflow.scans.intensity import background_level, intensity_scale, sample_of
 from mpflow.scans.types import Image
 
-_SLICES = 7  # in each plane
-_PLANES = {
-    "Axial": (2, "left to right"),
-    "Coronal": (1, "left to right"),
-    "Sagittal": (0, "back to front"),
-}
+Limits = tuple[float, float]
+
+WHITE = 1.1  # times bright tissue, so that a bright lesion keeps its texture
+_SHADES = 128  # the eye tells no more apart, and fewer make a smaller page
+_NOT_SCANNED, _OUTLINE = (34, 48, 78), (255, 170, 0)
+_THUMBNAIL = 96  # pixels along the side of each slice
 
 
-@attrs.frozen
-class PlanePictures:
-    name: str
-    direction: str  # across the picture, in the patient's terms
-    aspect: float  # width over height
-    slices: list[list[str]]  # for each slice, a picture of each panel
+def grey_limits(image: Image) -> Limits:
+    """The values that are shown as black and as white."""
+    sample = sample_of(image.data, 50_000)
+    black = background_level(sample[None, None], 0)
+    return black, black + (WHITE * intensity_scale(sample - black) or 1)
+
+
+@cache
+def _palette(colours: str) -> np.ndarray:
+    from matplotlib import colormaps
+
+    shades = colormaps[colours](np.linspace(0, 1, _SHADES), bytes=True)[:, :3]
+    return np.vstack([shades, _NOT_SCANNED, _OUTLINE]).astype(np.uint8)
+
+
+def colour_bar(colours: str) -> str:
+    """The colours from low to high, as the stops of a CSS gradient."""
+    stops = _palette(colours)[np.linspace(0, _SHADES - 1, 9).round().astype(int)]
+    return ",".join(f"#{stop.tobytes().hex()}" for stop in stops)
+
+
+def _shares(values: np.ndarray, limits: Limits) -> np.ndarray:
+    return np.nan_to_num((values - limits[0]) / (limits[1] - limits[0])).clip(0, 1)
 
 
 def _data_url(png: io.BytesIO) -> str:
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
 
 
-def _picture(panel: Panel, image: np.ndarray, outline: np.ndarray | None) -> str:
-    low, high = panel.limits
-    pixels = colormaps[panel.colours]((image - low) / (high - low), bytes=True)[..., :3]
+def edges_of(values: np.ndarray, limits: Limits) -> np.ndarray:
+    from skimage.feature import canny
+
+    return canny(_shares(values, limits), 1.2, 0.12, 0.25, mask=np.isfinite(values))
+
+
+def picture(values: np.ndarray, limits: Limits, colours: str, outline: np.ndarray | None) -> str:
+    """A slice as a data URL. NaN, where nothing was scanned, has a colour of its own."""
+    indices = (_shares(values, limits) * (_SHADES - 1)).round().astype(np.uint8)
+    indices[np.isnan(values)] = _SHADES
     if outline is not None:
-        pixels[canny(outline, 1.2, 0.12, 0.25)] = (255, 170, 0)
-    imsave(png := io.BytesIO(), np.ascontiguousarray(pixels), format="png")
+        indices[outline] = _SHADES + 1
+    bitmap = Bitmap.fromarray(indices)
+    bitmap.putpalette(_palette(colours).tobytes())
+    bitmap.save(png := io.BytesIO(), "PNG")
     return _data_url(png)
 
 
-def plane_pictures(panels: Sequence[Panel], affine: np.ndarray) -> list[PlanePictures]:
-    """Slices spread through the head, upright whatever the file's axis order."""
-    turn = orientations.io_orientation(affine)
-    spacing = voxel_sizes(affine)[np.argsort(turn[:, 0])]
-
-    def cut(volume: np.ndarray, axis: int, index: int) -> np.ndarray:
-        upright = orientations.apply_orientation(volume, turn)
-        return np.rot90(np.moveaxis(upright, axis, 0)[index])
-
-    tissue, planes = orientations.apply_orientation(panels[0].volume > 0.2, turn), []
-    for name, (axis, direction) in _PLANES.items():
-        others = tuple(a for a in range(3) if a != axis)
-        filled = np.cumsum(tissue.sum(others) + 1e-3)
-        indices = np.unique(filled.searchsorted(np.linspace(0.08, 0.92, _SLICES) * filled[-1]))
-        slices = [
-            [
-                _picture(
-                    p,
-                    cut(p.volume, axis, i),
-                    None if p.outline is None else cut(p.outline, axis, i),
-                )
-                for p in panels
-            ]
-            for i in indices
-        ]
-        width, height = np.take(spacing * tissue.shape, others)
-        planes.append(PlanePictures(name, direction, width / height, slices))
-    return planes
-
-
 def residual_histogram(residuals: np.ndarray) -> str:
+    from matplotlib.figure import Figure
+
     figure, edges = Figure((5.5, 2.6), 110, layout="constrained"), np.linspace(-5, 5, 81)
     axes, counts = figure.subplots(), np.histogram(residuals.clip(-5, 5), edges)[0]
     axes.stairs(counts / counts.sum() / (edges[1] - edges[0]), edges, fill=True, label="residual")
@@ -90,19 +83,16 @@ def residual_histogram(residuals: np.ndarray) -> str:
 
 def thumbnail(volumes: Mapping[str, Image]) -> bytes:
     """A small PNG: a column for each contrast, and a row for each plane."""
-    from PIL import Image as Bitmap
-    from PIL import ImageDraw, ImageOps
-
-    size = 96
+    size = _THUMBNAIL
     cuts = [cut for [cut] in cuts_through(next(iter(volumes.values())), [0.55]).values()]
     sheet = Bitmap.new("L", (size * len(volumes), size * len(cuts)))
     for column, (label, image) in enumerate(volumes.items()):
-        white = 1.1 * intensity_scale(image.data) or 1
+        limits = grey_limits(image)
         for row, cut in enumerate(cuts):
-            grey = (np.nan_to_num(cut.of(image) / white).clip(0, 1) * 255).astype(np.uint8)
+            grey = Bitmap.fromarray((_shares(cut.of(image), limits) * 255).astype(np.uint8))
             fitted = np.ceil(size * np.minimum([cut.aspect, 1 / cut.aspect], 1)).astype(int)
-            tile = Bitmap.fromarray(grey).resize(fitted.tolist())
-            sheet.paste(ImageOps.pad(tile, (size, size)), (column * size, row * size))
+            tile = ImageOps.pad(grey.resize(fitted.tolist()), (size, size))
+            sheet.paste(tile, (column * size, row * size))
         ImageDraw.Draw(sheet).text((column * size + 2, 0), label, 255)
     sheet.save(png := io.BytesIO(), "PNG")
     return png.getvalue()

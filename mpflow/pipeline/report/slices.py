@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, voxel_sizes
 from mpflow.scans.intensity import background_level, tissue_threshold
 from mpflow.scans.types import Image
 
-PLANES = {"Axial": 2, "Coronal": 1, "Sagittal": 0}  # and the axis of RAS that each lies across
+_PLANES = {"Axial": 2, "Coronal": 1, "Sagittal": 0}  # and the axis of RAS that each lies across
 _SIDES = "LR", "PA", "IS"
 _PIXELS = 320  # at most, along a side; a picture is shown no larger
 _SAMPLED = 48  # about how many places along each axis tell where the head lies
@@ -35,14 +35,14 @@ class Cut:
     def position(self) -> str:
         return f"{'xyz'[self.axis]} = {round(self.mm)} mm".replace("-", "−")
 
-    def of(self, image: Image, order: int = 1) -> np.ndarray:
-        """Interpolated linearly or, with order 0, voxel by voxel. NaN beyond its field of view."""
+    def of(self, image: Image) -> np.ndarray:
+        """Interpolated linearly, and NaN beyond the image's field of view."""
         from scipy import ndimage
 
         at = apply_affine(np.linalg.inv(image.affine), self.points)
         inside = (np.abs(at + 0.5 - np.divide(image.data.shape, 2)) * 2 <= image.data.shape).all(-1)
         values = ndimage.map_coordinates(
-            image.data, np.moveaxis(at, -1, 0), np.float32, order, "nearest"
+            image.data, np.moveaxis(at, -1, 0), np.float32, 1, "nearest"
         )
         return np.where(inside, values, np.nan)
 
@@ -70,7 +70,7 @@ def cuts_through(image: Image, shares: Sequence[float]) -> dict[str, list[Cut]]:
     """For each plane, the slices that leave these shares of the head behind them."""
     data, affine = _upright(image)
     cuts = {}
-    for name, axis in PLANES.items():
+    for name, axis in _PLANES.items():
         steps = [1 if a == axis else max(n // _SAMPLED, 1) for a, n in enumerate(data.shape)]
         sample = data[tuple(slice(None, None, step) for step in steps)]
         sample = sample - np.float32(background_level(sample, 0))

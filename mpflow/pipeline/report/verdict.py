@@ -9,8 +9,8 @@ from typing import Any
 
 Record = Mapping[str, Any]
 
-MISFIT = 1.5  # times the noise; a result that explains its scan stays near 1, or below
-JOINT_MISFIT = 2.5  # stacks that were acquired one by one never agree to within their noise
+_MISFIT = 1.5  # times the noise; a result that explains its scan stays near 1, or below
+_JOINT_MISFIT = 2.5  # stacks that were acquired one by one never agree to within their noise
 _NOISE = 0.05  # of bright tissue; clinical scans have 1 to 3%
 _COVERAGE = 0.8  # of the scan; a guide of the whole head covers nearly all of it
 # How a reason begins where a series was never meant to be used, as a localiser is not.
@@ -21,7 +21,7 @@ _OTHER_PURPOSE = re.compile(
 
 
 def misfit_limit(inferred: Record) -> float:
-    return JOINT_MISFIT if "stacks" in inferred else MISFIT
+    return _JOINT_MISFIT if "stacks" in inferred else _MISFIT
 
 
 def guides_of(inferred: Record) -> list[Record]:
@@ -100,3 +100,13 @@ def visit_warnings(record: Record) -> list[str]:
         own = _of_contrast(contrast) if solved else notes[contrast["stacks"][0]]
         found += [f"{label}: {warning}" for warning in own]
     return found
+
+
+def uncorrected_flaws(record: Record, found_now: Record) -> list[str]:
+    """Where the scan, read again, shows flaws that the release which made the result missed."""
+    flaws = {"passes": "interleaved passes that differ", "blank_slices": "blank slices"}
+    return [
+        f"the scan has {flaw}, which this result was not corrected for; reconstruct it again"
+        for key, flaw in flaws.items()
+        if key in found_now and key not in record["inferred"]
+    ]
