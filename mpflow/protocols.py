@@ -15,13 +15,13 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from mpflow.numerics.cg import conjugate_gradients, inner
+from mpflow.numerics.cg import damped_least_squares, inner
 from mpflow.scans.types import Scan, Shape
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, of how much
 NEIGHBOURS = 2  # slices on each side that a `Context` carries
 FALLBACK = 0.1  # the strength with which the built-in operators recognise a scan
-_PROX_ITERATIONS = 50
+_ITERATIONS = 50  # at most, of conjugate gradients in the default data step
 
 
 def silent(what: str, done: int, total: int) -> None:
@@ -82,11 +82,8 @@ class ForwardOperator(Protocol):
 
     def prox(self, x: Tensor, y: Tensor, weight: Tensor | float) -> Tensor:
         """The data step: argmin over v of ‖A v − y‖² + weight·‖v − x‖²."""
-        return x + conjugate_gradients(
-            lambda v: self.adjoint(self.forward(v)) + weight * v,
-            self.adjoint(y - self.forward(x)),
-            _PROX_ITERATIONS,
-        )
+        residual = y - self.forward(x)
+        return x + damped_least_squares(self.forward, self.adjoint, residual, weight, _ITERATIONS)
 
     def select(self, axis: int, span: slice) -> "ForwardOperator":
         """The operator for these slices of a free axis. By default, all are measured alike."""
@@ -195,6 +192,8 @@ class Denoiser(Protocol):
 
 
 class Prior(Part, Protocol):
+    conditioned: bool = True  # it may look at the guide
+
     def bind(self, context: Context) -> Denoiser: ...
 
     def for_sampler(self, sampler: "Sampler") -> "Prior | None":

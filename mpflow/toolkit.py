@@ -2,7 +2,7 @@
 
 from mpflow.errors import MpflowError, require
 from mpflow.numerics import flow
-from mpflow.numerics.cg import conjugate_gradients, inner
+from mpflow.numerics.cg import conjugate_gradients, damped_least_squares, inner
 from mpflow.numerics.device import batch_pixels, choose_device, network_dtype, network_precision
 from mpflow.numerics.fourier import centring_ramps, fft, ifft, k_squared, outermost, rayleigh_noise
 from mpflow.numerics.masks import eroded, masked_mean

@@ -18,6 +18,8 @@ class DenoiserPrior:
     channels: int = attrs.field(default=1, validator=ge(1))
     """3 for a colour denoiser: a slice is repeated, and the answers are averaged."""
 
+    conditioned = False
+
     def bind(self, context: Context) -> Denoiser:
         def denoise(noisy: Tensor, level: float, previous: Estimate | None = None) -> Estimate:
             images = noisy[:, None].repeat(1, self.channels, 1, 1)

@@ -37,3 +37,16 @@ def conjugate_gradients(
         size, before = inner(residual, residual, axes), size
         direction = residual + active * size / torch.where(active, before, 1) * direction
     return x
+
+
+def damped_least_squares(
+    forward: Callable[[Tensor], Tensor],
+    adjoint: Callable[[Tensor], Tensor],
+    target: Tensor,
+    weight: Tensor | float,
+    iterations: int,
+) -> Tensor:
+    """argmin over v of ‖A v − target‖² + weight·‖v‖²."""
+    return conjugate_gradients(
+        lambda v: adjoint(forward(v)) + weight * v, adjoint(target), iterations
+    )

@@ -14,6 +14,7 @@ from mpflow.solver.operators import NOISE_FLOOR, linear_estimate, seen_through
 from mpflow.solver.phase import without_phase
 from mpflow.solver.planes import Plane, SliceOperator
 from mpflow.solver.problem import Problem
+from mpflow.solver.seams import continued
 from mpflow.solver.windows import Window, windows
 
 
@@ -44,8 +45,8 @@ def _slab(
     for guide in problem.guides[:1]:
         aux, aux_contrast = plane.slices(guide.image)[span], guide.contrast
         covered = aux.new_ones(()) if guide.coverage is None else plane.slices(guide.coverage)[span]
-        seen = seen_through(view, aux, y, noise, strength) if for_prior else aux
-        layers += [aux, seen, covered.expand_as(aux)]
+        seen = continued(aux, covered := covered.expand_as(aux)) if for_prior else aux
+        layers += [aux, seen_through(view, seen, y, noise, strength) if for_prior else aux, covered]
     blank = first.new_empty(0)  # the stacks are filled in once the neighbouring slabs are known
     context = Context(problem.contrast, aux_contrast, blank, blank, blank, blank, noise, strength)
     return span, _posterior(view, y, interpolated, first, context), torch.stack(layers)
@@ -86,8 +87,8 @@ def _with_neighbours(context: Context, layers: Tensor, own: slice, reach: int) -
     if not guide:
         return attrs.evolve(context, first_stack=first, aux_stack=first).without_aux()
     if not layers[3].all():
-        covered, centre = layers[3][index] > 0, layers[3, own, None]
-        guide = [stack.where(covered, stack[:, NEIGHBOURS, None]) * centre for stack in guide]
+        covered, centre = (layers[3] > 0)[index], layers[3, own, None]
+        guide = [s.where(covered, s[:, NEIGHBOURS, None]).mul_(centre) for s in guide]
     stacks = {"first_stack": first, "aux_stack": guide[0], "seen_stack": guide[1]}
     return attrs.evolve(context, coverage=layers[3, own], **stacks)
 
@@ -113,7 +114,8 @@ def slabs(
         start = NEIGHBOURS * len(before)
         own = slice(start, start + len(slab.first))
         for window, part in _in_windows(span, slab):
-            near = torch.cat([t[:, :, *window.reach[1:]] for t in (*before, layers, *beyond)], 1)
+            parts = [t[:, :, *window.reach[1:]] for t in (*before, layers, *beyond)]
+            near = torch.cat(parts, 1) if parts[1:] else parts[0]
             context = _with_neighbours(part.context, near, own, NEIGHBOURS * for_prior)
             yield window, attrs.evolve(part, context=context)
         before = [layers[:, -NEIGHBOURS:]]

@@ -1,6 +1,7 @@
 """Running networks on the head alone, a tile at a time."""
 
 from collections.abc import Sequence
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -17,9 +18,11 @@ from mpflow.protocols import (
     GuidanceLoss,
     Posterior,
     Prior,
+    complete,
 )
 from mpflow.scans.noise import RAYLEIGH_MEAN
 from mpflow.solver.air import CELL, boxes_around, bright_cells, signal_cells
+from mpflow.solver.seams import bind_without_seam
 from mpflow.solver.windows import Box, Window, windows
 
 
@@ -28,6 +31,16 @@ def context_of(context: Context, box: Box) -> Context:
     stacks = context.first_stack, context.aux_stack, context.seen_stack
     cut = [*(stack[deep, :, rows, cols] for stack in stacks), context.coverage[box]]
     return Context(context.contrast, context.aux_contrast, *cut, context.noise, context.gain)  # type: ignore[call-arg,arg-type]
+
+
+def _bound(part: Prior | AuxGuidance, kind: str, inputs: int, context: Context) -> Any:
+    """Priors and guidance both have `bind`, so only what it gives tells them apart."""
+    bound = part.bind(context)
+    try:
+        signature(bound).bind(*range(inputs))
+    except TypeError as error:
+        raise MpflowError(f"{type(part).__name__} cannot serve as a {kind}: {error}") from error
+    return bound
 
 
 @attrs.frozen(eq=False)
@@ -47,17 +60,11 @@ class Tiling:
         tiles = [t for box in boxes_around(signal, slab.first.shape, pixels) for t in windows(box)]
         return cls(tiles, ~bright_cells(slab.interpolated, slab.noise), air)
 
-    def _bound(self, part: Prior | AuxGuidance, context: Context, kind: str, inputs: int) -> Any:
-        """Priors and guidance both have `bind`, so only what it gives tells them apart."""
-        bound = [part.bind(context_of(context, tile.reach)) for tile in self.tiles]
-        try:
-            signature(bound[0]).bind(*range(inputs))
-        except TypeError as error:
-            raise MpflowError(f"{type(part).__name__} cannot serve as a {kind}: {error}") from error
-        return bound
-
     def denoiser(self, prior: Prior, context: Context) -> Denoiser:
-        denoisers = self._bound(prior, context, "prior", 3)
+        bind = partial(_bound, prior, "prior", 3)
+        if complete(Prior, prior).conditioned:
+            bind = partial(bind_without_seam, bind)
+        denoisers = [bind(context_of(context, tile.reach)) for tile in self.tiles]
 
         def denoise(noisy: Tensor, level: float, previous: Estimate | None = None) -> Estimate:
             image, parts = torch.zeros_like(noisy), []
@@ -70,7 +77,7 @@ class Tiling:
         return denoise
 
     def guidance(self, guidance: AuxGuidance, context: Context) -> GuidanceLoss:
-        losses = self._bound(guidance, context, "guidance", 1)
+        losses = [_bound(guidance, "guidance", 1, context_of(context, t.reach)) for t in self.tiles]
 
         def total_loss(slices: Tensor) -> Tensor:
             total = slices.new_zeros(len(slices))

@@ -22,18 +22,20 @@ from mpflow.scans.types import Image, Scan, Stacks
 from mpflow.solver.problem import Guide
 
 _BRIGHTEST = 2  # times bright tissue; hot voxels would otherwise leave a mark on the result
+_NARROW = 24  # voxels; an oversampled readout leaves a far wider margin
 _USUAL_MATCH = 0.3  # stands in where registration measured none
 _NEARLY_AS_GOOD = 0.8  # of the best guide's merit; which of two such helps more is a toss-up
 
 
 def _padded(part: np.ndarray, measured: Measured) -> Tensor:
-    """From the result's grid to that of x."""
-    tensor, shape = torch.from_numpy(part).to(measured.measurement.device), measured.full_shape
-    if shape is None or shape == part.shape:
-        return tensor
-    whole = tensor.new_zeros(shape)
-    whole[central(shape, part.shape)] = tensor
-    return whole
+    """From the result's grid to that of x. A narrow margin continues the result's border."""
+    shape = measured.full_shape or part.shape
+    margins = [
+        (s.start, n - s.stop) for s, n in zip(central(shape, part.shape), shape, strict=True)
+    ]
+    if np.any(margins):
+        part = np.pad(part, margins, "edge" if np.max(margins) <= _NARROW else "constant")
+    return torch.from_numpy(part).to(measured.measurement.device)
 
 
 def _viewed(measured: Measured, measurement: Tensor) -> np.ndarray:

@@ -24,7 +24,6 @@ class Member:
     size: Shape  # of the whole stack
     gain: Tensor  # at each voxel
     shared: Tensor  # at each voxel, how fully other stacks cover it, from 0 to 1
-    disagreement: float = 0.0  # the RMS difference from them, at a scale that all resolve
 
     def taper(self, spacing: np.ndarray) -> Tensor:
         """From 1 down to near 0 at the stack's faces, but only where others take over."""
@@ -33,7 +32,7 @@ class Member:
             indices.new_tensor(v)[:, None] for v in (self.size, np.linalg.norm(edges, axis=0))
         )
         depth = (torch.minimum(indices + 1, size - indices) * mm).amin(0)
-        return 1 - self.shared * (1 - depth / _TAPER_MM).clamp(0, 1)
+        return 1 - self.shared * (1 - depth / _TAPER_MM).clamp(0, 0.95)
 
 
 def _sums(stack: Placed) -> Tensor:

@@ -11,7 +11,13 @@ from torch import Tensor
 
 from mpflow.toolkit import Shape
 from mpflow_operators.image.profiles.choice import Blend
-from mpflow_operators.image.stacks.points import Points, Response, cubic_response, transfer
+from mpflow_operators.image.stacks.points import (
+    Points,
+    Response,
+    cubic_response,
+    filtered,
+    transfer,
+)
 
 
 def profile_response(blend: Blend, width: float, cycles: Tensor) -> Tensor:
@@ -86,12 +92,12 @@ class Placed:
 
     def measure(self, spectrum: Tensor) -> Tensor:
         """The stack's voxels, from the volume's real FFT."""
-        return self.points.gather(torch.fft.irfftn(spectrum * self.blur, self.shape))
+        return self.points.gather(torch.fft.irfftn(filtered(spectrum, self.blur), self.shape))
 
     def back(self, values: Tensor) -> Tensor:
         """The adjoint of `measure`, up to the FFT's scale."""
-        return torch.fft.rfftn(self.points.scatter(values)).mul_(self.blur)
+        return filtered(torch.fft.rfftn(self.points.scatter(values)), self.blur)
 
     def interpolated(self, values: Tensor) -> Tensor:
         """The real FFT of these voxels' cubic interpolation. It fades where the stack ends."""
-        return torch.fft.rfftn(self.points.scatter(values)).mul_(self._interpolation)
+        return filtered(torch.fft.rfftn(self.points.scatter(values)), self._interpolation)

@@ -32,10 +32,16 @@ def transfer(
     product = 1 / torch.einsum("i,j,k", *(0.75 + torch.cos(2 * torch.pi * c) / 4 for c in cycles))
     for axis, response in responses.items():
         product *= response(sum(g * float(e) for g, e in zip(grids, edges[:, axis], strict=True)))  # type: ignore[arg-type]
-    # A Nyquist plane stands for two directions, which a tilted blur would treat differently.
-    for axis, size in enumerate(shape):
-        if size % 2 == 0:
-            product.select(axis, size // 2).zero_()
+    return product
+
+
+def filtered(spectrum: Tensor, response: Tensor) -> Tensor:
+    """Their product, a few planes at a time, as torch first copies `response` as complex."""
+    if spectrum.requires_grad:
+        return spectrum * response
+    product = torch.empty_like(spectrum)
+    for out, part, factor in zip(*(t.split(4) for t in (product, spectrum, response)), strict=True):
+        torch.mul(part, factor, out=out)
     return product
 
 

@@ -26,20 +26,23 @@ from mpflow.toolkit import (
     widths_along,
 )
 from mpflow_operators.image.stack_reading import Stack, read_stack
+from mpflow_operators.image.stacks.conflicts import without_conflicts
 from mpflow_operators.image.stacks.fusion import Member, agreed
 from mpflow_operators.image.stacks.joint import JointStacks
 from mpflow_operators.image.stacks.placed import Placed, profile_responses
 from mpflow_operators.image.super_resolution import SuperResolution
 
-_MARGIN = 1.0  # slice spacings around the result, where the FFT wraps around
+_MARGIN = 0.75  # slice spacings around the result, where the FFT wraps around
+_BEYOND = 2  # voxels past the result, within which a stack still counts
 _EXACT = 60  # iterations that solve a simulation's data step
 
 
 def _padded_grid(shape: Shape, affine: np.ndarray, reach: float) -> tuple[Shape, np.ndarray]:
+    """Its sizes are multiples of 8, on which the FFT is twice as fast."""
     from scipy.fft import next_fast_len
 
     margins = np.ceil(reach / voxel_sizes(affine)).astype(int) + 1
-    rows, cols, slices = (next_fast_len(int(n), True) for n in shape + 2 * margins)
+    rows, cols, slices = (8 * next_fast_len(-(-int(n) // 8)) for n in shape + 2 * margins)
     corner = [-span.start for span in central((rows, cols, slices), shape)]
     return (rows, cols, slices), affine @ from_matvec(np.eye(3), corner)
 
@@ -116,7 +119,7 @@ class SeveralStacks(SuperResolution):
         reach = _MARGIN * max(voxel_sizes(stack.affine).max() for stack in read)
         full, around = _padded_grid(shape, affine, reach)
         check_size(full, f"{scan.source}, once refined")
-        margins, members = np.maximum((np.subtract(full, shape) // 2) - 2, 1), []
+        margins, members = np.maximum(np.subtract(full, shape) // 2 - _BEYOND, 1), []
         for image, stack, motion in zip(scan.images, read, scan.motions, strict=True):
             mapping = np.linalg.solve(motion @ around, stack.affine)
             members.append(_member(stack, mapping, full, margins, device))
@@ -132,15 +135,19 @@ class SeveralStacks(SuperResolution):
         noise = min(float(each.median()) for each in noises) / max(density, 1) ** 0.5
         weights = [m.taper(spacing) * noise / n for m, n in zip(members, noises, strict=True)]
         stacks, scale = [member.placed for member in members], read[0].scale
-        y = torch.cat([w * stack.values for w, stack in zip(weights, stacks, strict=True)])
+        operator = JointStacks(stacks, weights, _undersampling(stacks), self.iterations)
+        sizes = [member.size for member in members]
+        operator, conflicts = without_conflicts(operator, sizes, noise, min(density, 1))
         support, found = np.zeros(shape, bool), []
-        for stack, member in zip(read, members, strict=True):
+        for stack, member, conflict in zip(read, members, conflicts, strict=True):
             to_stack = np.linalg.solve(around @ member.placed.mapping, affine)
             support |= carry_mask(np.ones(stack.data.shape, bool), to_stack, shape)
-            found.append(_findings(stack, member, around, scale))
+            found.append(
+                _findings(stack, member, around, scale) | {"in_conflict": round(conflict, 3)}
+            )
         return Measured(
-            JointStacks(stacks, weights, _undersampling(stacks), self.iterations),
-            y * scale,
+            operator,
+            operator.measurement() * scale,
             noise * scale,
             scale,
             shape,
