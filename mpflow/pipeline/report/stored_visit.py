@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, voxel_sizes
 
 from mpflow.errors import MpflowError
 from mpflow.pipeline.report.verdict import Record, guides_of
@@ -27,7 +27,7 @@ _ALIKE = 0.7
 def _read_record(folder: Path) -> Record:
     try:
         record = read_sidecar((folder / RECORD).read_text("utf-8"))
-        if not {"recipe", "reference", "inputs", "contrasts"} <= record.keys():
+        if not {"recipe", "grid", "inputs", "contrasts"} <= record.keys():
             raise ValueError("it is not a visit's record")
     except FileNotFoundError as error:
         raise MpflowError(f"{folder}: it holds no {RECORD}, so `visit` did not write it") from error
@@ -67,14 +67,15 @@ def _loaded(folder: Path, name: str, label: str, found: Sequence[Series], voxel:
 def visit_page(folder: Path, found: Sequence[Series]) -> str:
     """`found` are the series in the visit's inputs and guides."""
     record = _read_record(folder)
-    voxel, contrasts = record["recipe"]["operator"]["voxel"], record["contrasts"]
+    voxel, contrasts = voxel_sizes(np.array(record["grid"]["affine"]))[0], record["contrasts"]
+    stacks = {name for contrast in contrasts.values() for name in contrast["stacks"]}
     volumes = {label: read_image(folder / f"{label}.nii.gz") for label in contrasts}
     series = {one.name: one.leave_out("the record does not use it") for one in found}
     for entry in (entry for entry in record["inputs"] if not entry["left_out"]):
         name, label = entry["name"], entry["contrast"]
         one = _loaded(folder, name, label, found, voxel)
         series[name] = one = attrs.evolve(one, motion=np.array(entry["transform"]))
-        if name in contrasts[label]["stacks"] and likeness(one.placed, volumes[label]) < _ALIKE:
+        if name in stacks and likeness(one.placed, volumes[label]) < _ALIKE:
             raise MpflowError(f"{folder}: its {label} was not made from this {name}")
     known = {*contrasts, *(entry["name"] for entry in record["inputs"])}
     others = {

@@ -42,7 +42,8 @@ def _rows(
         if entry["left_out"]:
             yield row | {"Use": Fact("left out", entry["left_out"])}
         elif name not in contrast["stacks"]:
-            yield row | {"Use": Fact("not needed", "its contrast has a sharp scan")}
+            why = "a sharp scan stands for its contrast" if contrast["stacks"] else "not asked for"
+            yield row | {"Use": Fact("at most a guide", why)}
         else:
             reference = "the reference" * (name == result.record["reference"])
             row["Motion"] = facts.motion_fact(entry["transform"], result.volumes[label])

@@ -12,6 +12,7 @@ from mpflow.numerics.device import choose_device
 from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.reconstruct.inputs import listed
 from mpflow.pipeline.reconstruct.plan import choose_recipe, with_fitting_parts
+from mpflow.pipeline.report.visit_page import render_visit_page
 from mpflow.pipeline.visit.choice import EVERYTHING, Choice
 from mpflow.pipeline.visit.contrast import Grid, Made, make_contrast
 from mpflow.pipeline.visit.labels import contrast_of_label
@@ -169,5 +170,5 @@ def visit(
         inputs,
     )
     if output is not None:
-        result.save(output)
+        result.save(output, {REPORT: render_visit_page(result, extra)})
     return result
