@@ -39,6 +39,7 @@ def _step(label: str, group: Sequence[Series], voxel: float) -> Step:
     sharp = [one for one in group if one.image.spacing.max() <= SHARPER * voxel]
     # A 3-D scan is often planned more tightly than thick slices, so its longest side is let off.
     whole = [one for one in sharp if _volume(one) >= _WHOLE**3 * max(map(_volume, group))]
+    whole.sort(key=lambda one: _volume(one) < _WHOLE * max(map(_volume, sharp)))  # cropped: last
     return Step(label, tuple(whole[:1] or group), bool(whole))
 
 
