@@ -1,4 +1,4 @@
-"""Two single-threaded workers against one, on eight equal scans."""
+"""Two single-threaded workers against one, on eight equal visits."""
 
 import shutil
 import time
@@ -10,7 +10,7 @@ from mpflow.data.phantom import head_phantom
 from mpflow.pipeline.cohort.workers import local_cluster
 from mpflow.scans.write import write_image
 
-SCANS = 8
+VISITS = 8
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def study(tmp_path_factory):
     root, head = tmp_path_factory.mktemp("study"), head_phantom((168, 200, 50))
     write_image(root / "T1w.nii.gz", head["t1"].data, head["t1"].affine)
     mpflow.simulate(head["t2"], root / "T2w.nii.gz")
-    for number in range(SCANS):
+    for number in range(VISITS):
         (anat := root / f"sub-{number}" / "anat").mkdir(parents=True)
         for name in ("T1w.nii.gz", "T2w.nii.gz"):
             shutil.copy(root / name, anat / f"sub-{number}_{name}")
@@ -36,13 +36,13 @@ def test_two_workers_against_one(study, tmp_path, figure):
         return time.perf_counter() - start
 
     with local_cluster(workers=2, threads=1) as cluster:
-        # Start-up: each worker imports mpflow and loads the weights for its first scan.
+        # Start-up: each worker imports mpflow and loads the weights for its first visit.
         seconds(cluster, "warm", participants=["0", "1"])
         two = seconds(cluster, "two")
         cluster.scale(1)
         while len(cluster.scheduler.workers) > 1:
             time.sleep(0.1)
         one = seconds(cluster, "one")
-    figure("cohort: seconds for each scan, on one worker", one / SCANS)
+    figure("cohort: seconds for each visit, on one worker", one / VISITS)
     figure("cohort: speed of two workers over one", one / two, "at least 1.6")
     assert one / two >= 1.6

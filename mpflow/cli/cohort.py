@@ -25,6 +25,8 @@ def cohort(
     session_label: Annotated[Several, Parameter(alias="--session_label")] = (),
     contrast: Several = (),
     aux_contrast: str | None = None,
+    voxel: float | None = None,
+    dry_run: Annotated[bool, Parameter(negative=())] = False,
     recipe: RecipeName = None,
     changes: Changes = (),
     seed: Seed = None,
@@ -34,7 +36,7 @@ def cohort(
     threads: Annotated[Count, Parameter(alias=["--n_cpus", "--nprocs"])] = None,
     device: Device = None,
 ) -> None:
-    """Reconstruct every coarse scan of a BIDS dataset. The same command resumes.
+    """Reconstruct every visit of a BIDS dataset. The same command resumes.
 
     Parameters
     ----------
@@ -49,15 +51,19 @@ def cohort(
     session_label
         Only these sessions, with or without "ses-".
     contrast
-        Only scans of these contrasts, such as t2 flair.
+        Write only these contrasts, such as t2 flair. The others still guide.
     aux_contrast
-        The contrast that guides, or none. By default the visit's sharpest other scan.
+        The only contrast that may guide, or none. By default those that add the most.
+    voxel
+        The size of the results' voxels in mm. By default 1.
+    dry_run
+        Only print what would be made, what would guide it, and what would be passed over.
     samples
         Average this many posterior draws, and write their standard deviation too.
     scheduler
         A Dask scheduler's address, as tcp://host:8786. By default, workers on this machine.
     workers
-        How many scans to work on at once here. By default one a core, as memory allows.
+        How many visits to work on at once here. By default one a core, as memory allows.
     threads
         CPU threads, shared among the workers. By default one for each core.
     """
@@ -69,6 +75,8 @@ def cohort(
             sessions=session_label,
             contrasts=contrast,
             aux_contrast=aux_contrast,
+            voxel=voxel,
+            dry_run=dry_run,
             recipe=recipe,
             settings=changes,
             seed=seed,
@@ -79,14 +87,20 @@ def cohort(
             device=device,
             progress=progress,
         )
-    for outcome in outcomes:
-        if outcome.notes:
-            why = "; ".join(outcome.notes).removeprefix(f"{outcome.scan}: ")
-            print(f"{outcome.status}: {outcome.scan}: {why}")
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.scan) if dry_run else outcomes:
+        facts = [note.removeprefix(f"{outcome.scan}: ") for note in outcome.notes]
+        if outcome.status == "planned":
+            guides = [Path(guide).name for guide in (outcome.aux or "").split(", ") if guide]
+            facts.insert(0, f"gives {Path(str(outcome.result)).name}")
+            facts += [f"it is guided by {' or '.join(guides)}"] if guides else []
+        if outcome.status != "done":
+            print(f"{outcome.status}: {outcome.scan}: {'; '.join(facts)}")
     counts = Counter(outcome.status for outcome in outcomes)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     reused = sum(outcome.reused for outcome in outcomes)
-    print(f"{tally} ({reused} kept from an earlier run). Look at {output_dir / 'summary.html'}")
+    end = "This was a dry run: nothing was written."
+    end = end if dry_run else f"Look at {output_dir / 'summary.html'}"
+    print(f"{tally} ({reused} kept from an earlier run). {end}")
     if counts["failed"]:
         names = [Path(o.scan).name for o in outcomes if o.status == "failed"]
         raise MpflowError(f"failed: {', '.join(names[:5])}{' and more' * (len(names) > 5)}")

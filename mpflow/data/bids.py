@@ -19,10 +19,6 @@ class Visit:
     scans: dict[str, list[Path]]  # by contrast; several where there are runs
     facts: dict[str, str]  # the subject's row of participants.tsv
 
-    @property
-    def folder(self) -> Path:
-        return next(iter(self.scans.values()))[0].parent
-
 
 def entities(path: Path) -> dict[str, str]:
     """The key-value pairs of a BIDS file name, in order: {"sub": "01", "run": "2"}."""
@@ -38,32 +34,42 @@ def _participants(root: Path) -> dict[str, dict[str, str]]:
         return {row.get("participant_id", ""): row for row in csv.DictReader(file, delimiter="\t")}
 
 
-def find_visits(root: Path) -> list[Visit]:
+def _labelled(folders: list[Path], labels: Sequence[str], what: str, prefix: str) -> list[Path]:
+    def label(anat: Path) -> str | None:
+        return next((part for part in anat.parts if part.startswith(prefix)), None)
+
+    wanted = {prefix + text.removeprefix(prefix) for text in labels}
+    present = set(filter(None, map(label, folders)))
+    if missing := wanted - present:
+        raise unknown(what, min(missing), present)
+    return [anat for anat in folders if not wanted or label(anat) in wanted]
+
+
+def anat_folders(
+    root: Path, subjects: Sequence[str] = (), sessions: Sequence[str] = ()
+) -> list[Path]:
+    """One for each visit. Labels may come with or without "sub-" and "ses-"; none means all."""
     if not root.is_dir():
         raise MpflowError(f"{root}: no such folder")
-    facts, visits = _participants(root), []
-    for anat in sorted([*root.glob("sub-*/anat"), *root.glob("sub-*/ses-*/anat")]):
+    found = sorted(filter(Path.is_dir, [*root.glob("sub-*/anat"), *root.glob("sub-*/ses-*/anat")]))
+    if not any(map(_images, found)):
+        raise MpflowError(f"{root}: not a BIDS dataset, as it has no sub-*/anat/*.nii[.gz]")
+    chosen = _labelled([anat.relative_to(root) for anat in found], subjects, "subject", "sub-")
+    return [root / anat for anat in _labelled(chosen, sessions, "session", "ses-")]
+
+
+def _images(anat: Path) -> list[Path]:
+    return sorted([*anat.glob("sub-*.nii"), *anat.glob("sub-*.nii.gz")])
+
+
+def find_visits(root: Path) -> list[Visit]:
+    folders, facts, visits = anat_folders(root), _participants(root), []
+    for anat in folders:
         subject, *session, _ = anat.relative_to(root).parts
         scans: dict[str, list[Path]] = {}
-        for path in sorted([*anat.glob("sub-*.nii"), *anat.glob("sub-*.nii.gz")]):
+        for path in _images(anat):
             if entities(path).get("part", "mag") == "mag":  # a phase map has its scan's suffix
                 scans.setdefault(contrast_name(bids_suffix(path)), []).append(path)
         if scans:
             visits.append(Visit(subject, next(iter(session), None), scans, facts.get(subject, {})))
-    if not visits:
-        raise MpflowError(f"{root}: not a BIDS dataset, as it has no sub-*/anat/*.nii[.gz]")
     return visits
-
-
-def _labelled(visits: list[Visit], labels: Sequence[str], field: str, prefix: str) -> list[Visit]:
-    wanted = {prefix + label.removeprefix(prefix) for label in labels}
-    present = {getattr(visit, field) for visit in visits} - {None}
-    if missing := wanted - present:
-        raise unknown(field, min(missing), present)
-    return [visit for visit in visits if not wanted or getattr(visit, field) in wanted]
-
-
-def choose_visits(root: Path, subjects: Sequence[str], sessions: Sequence[str]) -> list[Visit]:
-    """Labels may come with or without "sub-" and "ses-". No labels means all."""
-    visits = _labelled(find_visits(root), subjects, "subject", "sub-")
-    return _labelled(visits, sessions, "session", "ses-")

@@ -1,1 +1,1 @@
-"""Every scan of a BIDS dataset."""
+"""Every visit of a BIDS dataset."""

@@ -1,23 +1,28 @@
 """The output folder, as a BIDS derivative dataset."""
 
 import json
+import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from mpflow.data.bids import entities
 from mpflow.errors import MpflowError
+from mpflow.pipeline.visit.result import RECORD, REPORT
 from mpflow.scans.atomic import atomic, check_outputs
-from mpflow.scans.contrasts import bids_suffix
 from mpflow.scans.formats.sidecar import sidecar_files
 
-_IGNORED = ("*.mpflow.json", "*_std.nii.gz", "logs", "summary.html", "summary.tsv")
+PICTURE = "picture.png"
+_IGNORED = (
+    *("*.mpflow.json", "*_std.nii.gz", "*_xfm.tfm", f"*_{REPORT}", f"*_{PICTURE}"),
+    *("logs", "summary.html", "summary.tsv"),
+)
 _README = """Sharpened scans, made by `mpflow cohort`. They are for research, not for diagnosis.
 
-Start with summary.html, which lists failed and doubtful scans first. The .mpflow.json file beside
-each image holds its recipe. logs/ records what is done, so that the same command can resume.
+Start with summary.html, which lists failed and doubtful visits first and links to their reports.
+The .mpflow.json file of each visit holds its recipe. logs/ records what is done, so that the same
+command can resume.
 """
 
 
@@ -35,26 +40,50 @@ class Derivatives:
     def source_name(self, path: Path) -> str:
         return path.relative_to(self.dataset).as_posix()
 
-    def image(self, scan: Path) -> Path:
-        """sub-01_run-2_T2w.nii becomes sub-01_run-2_desc-mpflow_T2w.nii.gz."""
-        pairs = entities(scan)
-        pairs["desc"] = pairs.pop("desc", "") + "mpflow"
-        stem = "_".join("-".join(filter(None, pair)) for pair in pairs.items())
-        folder = self.root / scan.parent.relative_to(self.dataset)
-        return folder / f"{stem}_{bids_suffix(scan)}.nii.gz"
+    def result_name(self, anat: Path, name: str) -> str:
+        """The place in the output of the file that `mpflow visit` gives this name.
 
-    def log(self, source: Path, ending: str = "") -> Path:
-        """The place under logs/ of a dataset's file or folder."""
-        return self.root / "logs" / (self.source_name(source) + ending)
+        "T2w.nii.gz" becomes sub-01/anat/sub-01_space-visit_desc-mpflow_T2w.nii.gz. Without
+        "space-visit", that is the name of a result of release 0.1.0, which is thus never replaced.
+        """
+        folder = anat.relative_to(self.dataset)
+        prefix = "_".join(folder.parts[:-1])
+        if name.endswith(".tfm"):
+            own = f"{Path(name).stem}_to-visit_xfm.tfm"
+        elif name in (RECORD, REPORT, PICTURE):
+            own = f"{prefix}_{name}"
+        else:
+            own = re.sub(r"(ce-[^_]+_)?", r"\1space-visit_desc-mpflow_", name, count=1)
+            own = f"{prefix}_{own}"
+        return (folder / own).as_posix()
 
-    def sidecar(self, scan: Path, aux: Path | None) -> str:
-        stated = {
-            k: v for file in sidecar_files(scan) for k, v in json.loads(file.read_bytes()).items()
-        }
+    def path(self, anat: Path, name: str) -> Path:
+        return self.root / self.result_name(anat, name)
+
+    def log(self, anat: Path) -> Path:
+        return self.root / "logs" / f"{self.source_name(anat)}.json"
+
+    def record(self, anat: Path) -> dict[str, Any]:
+        """What an earlier run recorded of this visit, if anything."""
+        try:
+            return dict(json.loads(self.path(anat, RECORD).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def labels_made(self, anat: Path) -> list[str]:
+        """The contrasts of this visit that the output holds, such as "T2w"."""
+        labels = self.record(anat).get("contrasts", ())
+        return [label for label in labels if self.path(anat, f"{label}.nii.gz").exists()]
+
+    def sidecar(self, sources: list[str], reference: str) -> str:
+        """The first of the sources is the image's first stack."""
+        files = sidecar_files(self.dataset / sources[0])
+        stated = {k: v for file in files for k, v in json.loads(file.read_bytes()).items()}
         return _json(
             {
                 "Description": "Sharpened by mpflow. For research, not for diagnosis.",
-                "Sources": [f"bids:raw:{self.source_name(path)}" for path in (scan, aux) if path],
+                "Sources": [f"bids:raw:{name}" for name in sources],
+                "SpatialReference": f"bids:raw:{reference}",
                 "SkullStripped": stated.get("SkullStripped") is True,
             }
         )
@@ -72,7 +101,7 @@ class Derivatives:
         if not ours:
             raise MpflowError(f"{self.root}: it holds another dataset; choose a new folder")
 
-    def create(self) -> None:
+    def check(self) -> None:
         description = self.root / "dataset_description.json"
         if self.dataset in (self.root, self.root / "logs"):
             raise MpflowError(
@@ -80,6 +109,8 @@ class Derivatives:
             )
         check_outputs([description])
         self._check_owner(description)
+
+    def create(self) -> None:
         fields = {
             "Name": "mpflow reconstructions",
             "BIDSVersion": "1.10.0",
@@ -88,13 +119,15 @@ class Derivatives:
             "DatasetLinks": {"raw": self.dataset.as_uri()},
         }
         texts = {
-            description: _json(fields),
-            self.root / ".bidsignore": "\n".join(_IGNORED) + "\n",
+            self.root / "dataset_description.json": _json(fields),
             self.root / "README": _README,
         }
-        absent = {
-            path: text for path, text in texts.items() if not path.exists()
-        }  # users add to them
-        with atomic(*absent) as drafts:
-            for draft, text in zip(drafts, absent.values(), strict=True):
-                draft.write_text(text, encoding="utf-8")
+        # Users add to these files, so what is there stays.
+        texts = {path: text for path, text in texts.items() if not path.exists()}
+        ignore = self.root / ".bidsignore"
+        lines = ignore.read_text("utf-8", "surrogateescape").splitlines() if ignore.exists() else []
+        if missing := [pattern for pattern in _IGNORED if pattern not in lines]:
+            texts[ignore] = "\n".join([*lines, *missing]) + "\n"
+        with atomic(*texts) as drafts:
+            for draft, text in zip(drafts, texts.values(), strict=True):
+                draft.write_text(text, "utf-8", "surrogateescape")

@@ -1,27 +1,31 @@
 """From a dataset to its outcomes: plan, reuse what is done, run the rest, and summarise."""
 
-from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from mpflow.data.bids import choose_visits
+from mpflow.data.bids import anat_folders
 from mpflow.errors import MpflowError, require
 from mpflow.numerics.device import choose_device
 from mpflow.pipeline.cohort.derivatives import Derivatives
-from mpflow.pipeline.cohort.outcome import Outcome, read_outcome
-from mpflow.pipeline.cohort.pairs import COARSE_MM, Choice, Pair, check_contrasts, pair_scans
+from mpflow.pipeline.cohort.listing import check_contrasts, list_visit
+from mpflow.pipeline.cohort.outcome import Outcome
 from mpflow.pipeline.cohort.summary import worst_first, write_summary
-from mpflow.pipeline.cohort.task import Task, method_of
+from mpflow.pipeline.cohort.task import Task
 from mpflow.pipeline.cohort.workers import connect, local_cluster, run_each, share_cores
 from mpflow.pipeline.failures import explaining_failures
-from mpflow.pipeline.reconstruct.plan import choose_recipe
+from mpflow.pipeline.reconstruct.plan import choose_recipe, with_fitting_parts
+from mpflow.pipeline.reconstruct.provenance import file_hashes
+from mpflow.pipeline.visit.choice import Choice
+from mpflow.pipeline.visit.job import with_voxel
+from mpflow.pipeline.visit.labels import contrast_of_label
+from mpflow.pipeline.visit.result import RECORD
 from mpflow.protocols import Progress, silent
 from mpflow.recipe import RecipeSource, Settings
-from mpflow.scans.contrasts import contrast_name
+from mpflow.scans.contrasts import ANY, NAMES, contrast_name
 from mpflow.scans.signals import cleanup_before_termination
 
 Labels = str | Sequence[str]
@@ -31,31 +35,43 @@ def _listed(labels: Labels) -> list[str]:
     return [labels] if isinstance(labels, str) else list(labels)
 
 
-def _start_afresh(plan: dict[Path, list[Pair]], folders: Derivatives) -> Iterator[Outcome]:
-    """Forget these visits' old failures, and note each visit that has nothing to do."""
-    for anat, pairs in plan.items():
-        for path in folders.log(anat).glob("*.json"):
-            if (old := read_outcome(path)) is None or old.result is None:
-                path.unlink(missing_ok=True)
-        if not pairs:
-            note = "it has no coarse scan of the chosen contrasts"
-            yield (skipped := Outcome("skipped", folders.source_name(anat), notes=(note,)))
-            if not any(folders.log(anat).glob("*.json")):
-                skipped.write(folders.log(anat) / "skipped.json")
+def _with_earlier_contrasts(task: Task) -> Task:
+    """A visit's images are written together, so those of an earlier run are made again too."""
+    present = {contrast_of_label(label) for label in task.folders.labels_made(task.anat)}
+    wanted = set(task.choice.contrasts or NAMES) - {ANY}
+    if not task.listing.scans or not (others := sorted(present - wanted)):
+        return task
+    if task.folders.record(task.anat).get("cohort_settings") != task.settings:
+        raise MpflowError(
+            f"{task.folders.path(task.anat, RECORD).parent}: its {' and '.join(others)} had other "
+            "settings, and a visit's images are made together; choose a new output folder, or "
+            f"use --contrast {' '.join(sorted({*task.choice.contrasts, *present}))}"
+        )
+    choice = attrs.evolve(task.choice, contrasts=(*sorted(wanted), *others))
+    return attrs.evolve(task, choice=choice, listing=list_visit(task.anat, choice))
+
+
+def _kept(task: Task) -> list[Outcome] | None:
+    """The outcomes of a visit that needs no work."""
+    if not task.listing.scans:
+        return []
+    earlier = task.earlier()
+    return earlier and [attrs.evolve(outcome, reused=True) for outcome in earlier]
 
 
 def _run(
     tasks: list[Task], scheduler: Any, workers: int | None, threads: int | None
-) -> Generator[Outcome, None, None]:
-    clash = Counter(task.image for task in tasks)
+) -> Generator[list[Outcome], None, None]:
     pending = []
     for task in tasks:
-        if clash[task.image] > 1:
-            yield task.fail("it is there both as .nii and as .nii.gz; keep one")
-        elif earlier := task.earlier():
-            yield attrs.evolve(earlier, reused=True)
-        else:
+        if (kept := _kept(task)) is None:
             pending.append(task)
+            continue
+        outcomes = task.with_passed_over(kept)
+        idle = all(outcome.status == "skipped" for outcome in outcomes)
+        if not (idle and task.folders.labels_made(task.anat)):  # those results stay listed
+            task.log([attrs.evolve(outcome, reused=False) for outcome in kept])
+        yield outcomes
     if not pending:
         return
     source: Any = nullcontext(scheduler)
@@ -63,12 +79,12 @@ def _run(
         source = local_cluster(*share_cores(len(pending), workers, threads))
     with source as cluster, connect(cluster) as client:
         for task, answer in run_each(client, Task.run, pending):
-            if isinstance(answer, require("distributed", "cohort").KilledWorker):
-                yield task.fail("its worker died each time, as when memory runs out")
-            elif isinstance(answer, BaseException):
-                yield task.fail(f"Dask could not run it: {type(answer).__name__}: {answer}")
-            else:
-                yield answer
+            if isinstance(answer, BaseException):
+                cause = f"Dask could not run it: {type(answer).__name__}: {answer}"
+                if isinstance(answer, require("distributed", "cohort").KilledWorker):
+                    cause = "its worker died each time, as when memory runs out"
+                task.log(answer := task.failure(cause))
+            yield task.with_passed_over(answer)
 
 
 @explaining_failures
@@ -80,6 +96,8 @@ def cohort(
     sessions: Labels = (),
     contrasts: Labels = (),
     aux_contrast: str | None = None,
+    voxel: float | None = None,
+    dry_run: bool = False,
     recipe: RecipeSource | None = None,
     settings: Settings = (),
     seed: int | None = None,
@@ -90,10 +108,11 @@ def cohort(
     device: str | None = None,
     progress: Progress = silent,
 ) -> list[Outcome]:
-    """Write BIDS derivatives and a summary. Returns this run's outcomes, worst first.
+    """Write BIDS derivatives and a summary. Returns an outcome for each scan, worst first.
 
-    A scan that fails raises nothing. `scheduler` is a Dask address or cluster. Without one,
+    A visit that fails raises nothing. `scheduler` is a Dask address or cluster. Without one,
     `workers` new processes share `threads`, so a script needs `if __name__ == "__main__":`.
+    A dry run writes nothing, and gives the scans that it would use the status "planned".
     """
     if scheduler is not None and (workers or threads):
         raise MpflowError("a scheduler brings its own workers; drop --workers and --threads")
@@ -104,28 +123,30 @@ def cohort(
     require("distributed", "cohort")
     chosen = choose_recipe(recipe, settings, seed, samples)
     folders = Derivatives(Path(dataset).resolve(), Path(output).resolve())
-    wanted = [contrast_name(name) for name in _listed(contrasts)]
-    guide = aux_contrast and contrast_name(aux_contrast)
-    choice = Choice(wanted, guide, sharp_too=bool(wanted) and chosen.operator is not None)
-    visits = choose_visits(folders.dataset, _listed(participants), _listed(sessions))
+    wanted = tuple(contrast_name(name) for name in _listed(contrasts))
+    choice = Choice(wanted, aux_contrast and contrast_name(aux_contrast), bool(chosen.operator))
+    _, size = with_voxel(chosen, voxel, choice)
+    file_hashes(with_fitting_parts(chosen))  # so that missing weights do not fail each visit
+    visits = anat_folders(folders.dataset, _listed(participants), _listed(sessions))
     check_contrasts(visits, choice)
-    plan = {visit.folder: pair_scans(visit, choice) for visit in visits}
-    if not any(plan.values()):
-        raise MpflowError(
-            f"{dataset}: no chosen scan has voxels longer than {COARSE_MM} mm. If the headers "
-            "do not show the damage, give --contrast and a --recipe that names an operator"
-        )
-    shared = folders, chosen, method_of(chosen), device, guide != "none"
-    tasks = [Task(pair, *shared) for pairs in plan.values() for pair in pairs]
+    folders.check()
+    shared = folders, chosen, choice, float(size), device
+    tasks = [_with_earlier_contrasts(Task(v, list_visit(v, choice), *shared)) for v in visits]
 
+    outcomes: list[Outcome] = []
+    if dry_run:
+        for done, task in enumerate(tasks, 1):
+            kept = _kept(task)
+            outcomes += task.with_passed_over(task.plan() if kept is None else kept)
+            progress("visits", done, len(tasks))
+        return worst_first(outcomes)
     folders.create()
-    outcomes = list(_start_afresh(plan, folders))
     with cleanup_before_termination():
         try:
             with closing(_run(tasks, scheduler, workers, threads)) as finished:
-                for done, outcome in enumerate(finished, 1):
-                    outcomes.append(outcome)
-                    progress("scans", done, len(tasks))
+                for done, of_visit in enumerate(finished, 1):
+                    outcomes += of_visit
+                    progress("visits", done, len(tasks))
         finally:
             for task in tasks:
                 task.sweep()

@@ -4,12 +4,12 @@ import csv
 import io
 import os
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
 from typing import get_args
 from urllib.parse import quote
 
-from mpflow.pipeline.cohort.outcome import Outcome, Status, read_outcome
+from mpflow.pipeline.cohort.outcome import Outcome, Status, read_log
 from mpflow.pipeline.evaluate.evaluation import as_text
 from mpflow.scans.atomic import atomic
 
@@ -35,21 +35,38 @@ def _table(rows: list[dict[str, str]]) -> str:
     return text.getvalue()
 
 
-def _page(rows: list[dict[str, str]]) -> str:
+def _page(outcomes: list[Outcome]) -> str:
     import jinja2
 
     source = Path(__file__).with_name("summary.html").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True).from_string(source)
-    counts = Counter(row["status"] for row in rows)
-    # A file name need not be valid text, so a link spells out its bytes.
-    return template.render(rows=rows, counts=counts, link=lambda name: quote(os.fsencode(name)))
+    visits: dict[str, list[Outcome]] = {}  # each takes the place of its worst scan
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.status == "skipped"):
+        visits.setdefault(outcome.scan.partition("/anat")[0], []).append(outcome)
+    return template.render(
+        visits=visits,
+        counts=Counter(outcome.status for outcome in outcomes),
+        name=lambda path: PurePosixPath(path).name,
+        link=lambda path: quote(os.fsencode(path)),  # a file name need not be valid text
+    )
+
+
+def _logged(root: Path) -> Iterator[Outcome]:
+    """Release 0.1.0 kept a log for each scan, in a folder beside the visit's log of today.
+
+    Its results stay listed. What it failed on or skipped is listed until that visit is run.
+    """
+    for path in root.glob("logs/sub-*/**/*.json"):
+        superseded = Path(f"{path.parent}.json").exists()
+        for outcome in read_log(path):
+            if (root / outcome.result).exists() if outcome.result else not superseded:
+                yield outcome
 
 
 def write_summary(root: Path) -> None:
-    """From the records of all runs, so that runs on a few subjects each add up to one summary."""
-    records = filter(None, map(read_outcome, root.glob("logs/sub-*/**/*.json")))
-    present = (o for o in records if o.result is None or (root / o.result).exists())
-    rows = [_row(outcome) for outcome in worst_first(present)]
+    """From the logs of all runs, so that runs on a few subjects each add up to one summary."""
+    outcomes = worst_first(_logged(root))
+    texts = _table([*map(_row, outcomes)]), _page(outcomes)
     with atomic(root / "summary.tsv", root / "summary.html") as drafts:
-        for draft, text in zip(drafts, (_table(rows), _page(rows)), strict=True):
+        for draft, text in zip(drafts, texts, strict=True):
             draft.write_text(text, encoding="utf-8", errors="backslashreplace")

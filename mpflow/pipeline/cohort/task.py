@@ -1,129 +1,147 @@
-"""One scan's share of the work. Running it twice does it once."""
+"""One visit's share of the work. Running it twice does it once."""
 
-import hashlib
-import json
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import attrs
 
 from mpflow.errors import MpflowError
-from mpflow.pipeline.cohort.derivatives import Derivatives
-from mpflow.pipeline.cohort.outcome import Outcome, doubts, read_outcome
-from mpflow.pipeline.cohort.pairs import Pair
-from mpflow.pipeline.reconstruct.files import sidecar_path, std_path
-from mpflow.pipeline.reconstruct.job import reconstruct
-from mpflow.pipeline.reconstruct.plan import with_fitting_parts
-from mpflow.pipeline.reconstruct.provenance import file_hashes
-from mpflow.recipe import Recipe, to_json
+from mpflow.pipeline.cohort.derivatives import PICTURE, Derivatives
+from mpflow.pipeline.cohort.fingerprint import digest, settings_digest, weights_that_ran
+from mpflow.pipeline.cohort.judging import guides_used, judge, sources
+from mpflow.pipeline.cohort.listing import Listing
+from mpflow.pipeline.cohort.outcome import Outcome, read_log, write_log
+from mpflow.pipeline.report.pictures import thumbnail
+from mpflow.pipeline.report.visit_page import render_visit_page
+from mpflow.pipeline.visit.choice import Choice
+from mpflow.pipeline.visit.job import visit
+from mpflow.pipeline.visit.labels import label_of_file
+from mpflow.pipeline.visit.result import RECORD, REPORT, VisitResult
+from mpflow.recipe import Recipe
 from mpflow.scans.atomic import remove_drafts
-from mpflow.scans.contrasts import bids_suffix
 from mpflow.scans.formats.sidecar import sidecar_files
-from mpflow.scans.write import companion
-
-
-def method_of(recipe: Recipe) -> str:
-    """What of a recipe decides a result: its settings and its weights, but not versions."""
-    return json.dumps(
-        [to_json(attrs.evolve(recipe, description="")), file_hashes(with_fitting_parts(recipe))]
-    )
-
-
-def _digest(paths: list[Path], start: str) -> str:
-    digest = hashlib.sha256(start.encode())
-    for path in paths:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
 
 
 @attrs.frozen
 class Task:
-    pair: Pair
+    anat: Path
+    listing: Listing
     folders: Derivatives
     recipe: Recipe
-    method: str
+    choice: Choice
+    voxel: float
     device: str | None
-    aux_expected: bool
 
     @property
-    def image(self) -> Path:
-        return self.folders.image(self.pair.scan)
-
-    @property
-    def record(self) -> Path:
-        return self.folders.log(self.pair.scan, ".json")
-
-    @property
-    def _names(self) -> tuple[str, str | None]:
-        scan, aux = self.pair.scan, self.pair.aux
-        return self.folders.source_name(scan), self.folders.source_name(aux) if aux else None
+    def settings(self) -> str:
+        """A digest of how each contrast is made, whichever those are."""
+        sharp_too = self.choice.named_operator and bool(self.choice.contrasts)
+        return settings_digest(self.recipe, self.voxel, self.choice.aux_contrast, sharp_too)
 
     def _inputs(self) -> str:
-        """By content, since copying a dataset changes its dates."""
-        images = [path for path in (self.pair.scan, self.pair.aux) if path]
-        return _digest([file for p in images for file in (p, *sidecar_files(p))], self.method)
+        scans = self.listing.scans
+        roles = [(path.name, label, self.choice.makes(label)) for path, label in scans.items()]
+        files = (file for scan in scans for file in (scan, *sidecar_files(scan)))
+        return digest(files, self.settings, roles)
 
-    def _outputs(self) -> list[Path]:
-        spread = [std_path(self.image)] if self.recipe.samples > 1 else []
-        return [self.image, sidecar_path(self.image), *spread]
+    def _fingerprint(self, inputs: str) -> str:
+        record, path = self.folders.record(self.anat), self.folders.path(self.anat, RECORD)
+        results = [path, *(path.with_name(name) for name in record["files"])]
+        return digest([*results, *weights_that_ran(self.recipe, record)], inputs)
 
-    def earlier(self) -> Outcome | None:
-        """An earlier run's outcome, if its inputs, its recipe and its result are unchanged."""
-        outcome = read_outcome(self.record)
-        if outcome is None or outcome.fingerprint is None:
-            return None
-        try:
-            same = outcome.fingerprint == _digest(self._outputs(), self._inputs())
-        except OSError:
-            return None
-        return outcome if same and companion(self.image, ".json").exists() else None
+    def earlier(self) -> list[Outcome] | None:
+        """An earlier run's outcomes, if none failed, and its inputs and results are unchanged."""
+        scans = set(map(self.folders.source_name, self.listing.scans))
+        logged = [o for o in read_log(self.folders.log(self.anat)) if o.scan in scans]
+        with suppress(OSError, ValueError, LookupError, TypeError, MpflowError):
+            if logged and all(outcome.status != "failed" for outcome in logged):
+                same = {o.fingerprint for o in logged} == {self._fingerprint(self._inputs())}
+                return logged if same else None
+        return None
 
-    def fail(self, cause: str) -> Outcome:
-        """Record a failure."""
-        stale = ("the image in the output folder is from an earlier run",) * self.image.exists()
-        outcome = Outcome(
-            "failed", *self._names, (cause.replace(f"{self.folders.dataset}/", ""), *stale)
-        )
-        outcome.write(self.record)
-        return outcome
+    def with_passed_over(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """The outcomes of every file of the visit."""
+        return outcomes + [
+            Outcome(status, self.folders.source_name(path), notes=(reason,))
+            for path, (status, reason) in self.listing.passed_over.items()
+        ]
 
-    def _reconstruct(self) -> Outcome:
-        scan, aux, inputs = self.pair.scan, self.pair.aux, self._inputs()
-        result = reconstruct(
-            scan,
-            aux,
-            contrast=bids_suffix(scan),
-            aux_contrast=bids_suffix(aux) if aux else None,
+    def log(self, outcomes: list[Outcome]) -> None:
+        write_log(self.folders.log(self.anat), self.with_passed_over(outcomes))
+
+    def failure(self, cause: str) -> list[Outcome]:
+        notes = [" ".join(cause.replace(f"{self.folders.dataset}/", "").split())]
+        if self.folders.labels_made(self.anat):
+            notes.append("the images in the output folder are from an earlier run")
+        return [
+            Outcome("failed", self.folders.source_name(path), notes=tuple(notes))
+            for path in self.listing.scans
+        ]
+
+    def _visit(self, dry_run: bool) -> VisitResult:
+        return visit(
+            list(self.listing.scans),
+            voxel=self.voxel,
+            contrasts={str(path): label for path, label in self.listing.scans.items()},
+            choice=self.choice,
+            dry_run=dry_run,
             recipe=self.recipe,
             device=self.device,
         )
-        result.save(self.image, {companion(self.image, ".json"): self.folders.sidecar(scan, aux)})
-        notes = doubts(result, self.aux_expected)
-        return Outcome(
-            "doubtful" if notes else "done",
-            *self._names,
-            notes,
-            self.image.relative_to(self.folders.root).as_posix(),
-            result.misfit,
-            result.inferred["noise"] / result.inferred["scale"],
-            _digest(self._outputs(), inputs),
-        )
 
-    def run(self) -> Outcome:
-        """Dask runs a task again if its worker is lost, even after the files were written."""
-        if outcome := self.earlier():
-            return outcome
+    def _check_nothing_lost(self, result: VisitResult) -> None:
+        """Saving replaces all of a visit's earlier images, so it waits until each can be made."""
+        passed = self.listing.passed_over.items()
+        faults = [(label_of_file(p), p, why) for p, (status, why) in passed if status == "failed"]
+        faults += [(s.label, s.files[0], s.left_out) for s in result.series if s.left_out]
+        missing = set(self.folders.labels_made(self.anat)) - set(result.volumes)
+        for label, path, cause in faults:
+            if label in missing:
+                raise MpflowError(f"{path.name}: {cause}")
+
+    def _make(self) -> list[Outcome]:
+        inputs, result = self._inputs(), self._visit(dry_run=False)
+        self._check_nothing_lost(result)
+        further: dict[str, Any] = {
+            f"{label}.json": self.folders.sidecar(
+                sources(result, [label, *guides_used(contrast)], self.folders),
+                *sources(result, [result.record["reference"]], self.folders),
+            )
+            for label, contrast in result.record["contrasts"].items()
+        }
+        further |= {REPORT: render_visit_page(result), PICTURE: thumbnail(result.volumes)}
+        marked = attrs.evolve(result, record={**result.record, "cohort_settings": self.settings})
+        folder = self.folders.path(self.anat, RECORD).parent
+        marked.save(folder, further, lambda name: self.folders.path(self.anat, name).name)
+        shared: dict[str, Any] = {
+            "fingerprint": self._fingerprint(inputs),
+            "report": self.folders.result_name(self.anat, REPORT),
+            "picture": self.folders.result_name(self.anat, PICTURE),
+        }
+        return [attrs.evolve(o, **shared) for o in judge(result, self.folders, self.choice)]
+
+    def _guarded(self, work: Callable[[], list[Outcome]]) -> list[Outcome]:
         try:
-            outcome = self._reconstruct()
-            outcome.write(self.record)
+            return work()
         except MpflowError as error:
-            return self.fail(str(error))
+            return self.failure(str(error))
         except OSError as error:
-            return self.fail(f"{error.filename or self.pair.scan}: {error.strerror or error}")
-        except Exception as error:  # one scan must not stop the rest, whatever a plugin raises
-            return self.fail(f"{type(error).__name__}: {error}")
-        return outcome
+            return self.failure(f"{error.filename or self.anat}: {error.strerror or error}")
+        except Exception as error:  # one visit must not stop the rest, whatever a plugin raises
+            return self.failure(f"{type(error).__name__}: {error}")
+
+    def plan(self) -> list[Outcome]:
+        return self._guarded(lambda: judge(self._visit(dry_run=True), self.folders, self.choice))
+
+    def run(self) -> list[Outcome]:
+        """Dask runs a task again if its worker is lost, even after the files were written."""
+        self.log(outcomes := self.earlier() or self._guarded(self._make))
+        return outcomes
 
     def sweep(self) -> None:
         """Remove the drafts that a worker left if it was ended while writing."""
-        remove_drafts([*self._outputs(), companion(self.image, ".json"), self.record])
+        folder = self.folders.path(self.anat, RECORD).parent
+        drafts = (folder / draft.name for draft in folder.glob(".mpflow-*/*"))
+        remove_drafts([*drafts, self.folders.log(self.anat)])

@@ -11,7 +11,7 @@ from mpflow.errors import MpflowError, require
 
 T = TypeVar("T")
 R = TypeVar("R")
-_WORKER_BYTES = 4 << 30  # a clinical scan with its aux was measured to need 3.1 GB
+_WORKER_BYTES = 4 << 30  # a visit needs about 3 GB, and the system needs some too
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -20,12 +20,12 @@ _THREAD_LIMITS = (
 )
 
 
-def share_cores(scans: int, workers: int | None, threads: int | None) -> tuple[int, int]:
-    """How many local workers, and threads for each. Scans scale better than threads do."""
+def share_cores(visits: int, workers: int | None, threads: int | None) -> tuple[int, int]:
+    """How many local workers, and threads for each. Visits scale better than threads do."""
     system = require("distributed.system", "cohort")
     threads = threads or require("dask.system", "cohort").CPU_COUNT
     fitting = max(min(threads, system.MEMORY_LIMIT // _WORKER_BYTES), 1)
-    workers = min(workers or fitting, scans)
+    workers = min(workers or fitting, visits)
     return workers, max(threads // workers, 1)
 
 

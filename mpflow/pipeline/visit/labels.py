@@ -6,9 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
-import numpy as np
-
 from mpflow.data.bids import entities
 from mpflow.errors import MpflowError
 from mpflow.scans.contrasts import (
@@ -18,7 +15,6 @@ from mpflow.scans.contrasts import (
     contrast_of,
     suffix_of,
 )
-from mpflow.scans.formats.nifti import affine_in_mm
 from mpflow.scans.formats.sidecar import sidecar_files
 
 _NO_AGENT = re.compile(r"|no.*|pre.*|native|plain|false|0|n/?a")
@@ -91,16 +87,3 @@ def parse_label(text: str) -> str:
         raise MpflowError(f"a contrast is written like T2w, FLAIR or ce-gad_T1w, not {text!r}")
     check_spelling(contrast_name(found[2]))
     return with_agent(suffix_of(found[2]), found[1])
-
-
-def covered_share(scan: Path, aux: Path) -> float:
-    """How much of the scan's middle half, where the brain lies, is in the aux's field of view."""
-    try:
-        images: list[Any] = [nib.load(path) for path in (scan, aux)]
-        own, other = (np.array((*image.shape, 1)[:3]) for image in images)
-        points = np.mgrid[0.25:0.75:5j, 0.25:0.75:5j, 0.25:0.75:5j].reshape(3, -1).T * own - 0.5
-        to_aux = np.linalg.solve(affine_in_mm(images[1]), affine_in_mm(images[0]))
-        voxels = nib.affines.apply_affine(to_aux, points) + 0.5
-    except Exception:  # of any type; the reader names the cause when the scan's turn comes
-        return 1.0
-    return float(((voxels >= 0) & (voxels <= other)).all(axis=1).mean())

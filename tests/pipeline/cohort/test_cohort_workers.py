@@ -31,7 +31,7 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 WITNESS = """
 import os, time
 from pathlib import Path
-from mpflow.pipeline.reconstruct import result
+from mpflow.pipeline.visit import result
 from mpflow.scans.write import write_image as write
 
 here = Path.cwd()
@@ -101,7 +101,7 @@ def test_a_worker_ended_while_saving_loses_and_doubles_nothing(tmp_path, block):
     assert sorted(o.scan[:6] for o in outcomes if o.result) == subjects
     assert sorted((tmp_path / "saves").read_text().split()) == sorted([*subjects, "sub-03"])
     assert len((out / "summary.tsv").read_text().splitlines()) == 1 + len(subjects)
-    assert len(list(out.glob("sub-*/anat/*"))) == 3 * len(subjects), "a draft was left behind"
+    assert len(list(out.glob("sub-*/anat/*"))) == 6 * len(subjects), "a draft was left behind"
     assert len({gzip.decompress((out / o.result).read_bytes()) for o in outcomes}) == 1
 
 
