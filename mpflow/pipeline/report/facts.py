@@ -55,7 +55,7 @@ def voxel_fact(scan: Scan) -> Fact:
 
 
 def _moved(mm: float, degrees: float) -> Fact:
-    return Fact(f"{mm:.1f} mm, {degrees:.1f}°", "from registration")
+    return Fact(f"{mm:.1f} mm, {degrees:.1f}°")
 
 
 def motion_fact(transform: np.ndarray | list, result: Image) -> Fact:
@@ -76,7 +76,7 @@ def _slice_facts(found: Record, operator: Record, scan: Scan) -> Row:
     if operator.get("width"):
         thickness = _SETTING
     elif isinstance(scan, Image) and any(scan.thickness):
-        thickness = "from its header or sidecar"
+        thickness = "from its header"
     elif "zero_filled_by" in found:
         thickness = "estimated, as the scan was zero-filled"
     else:
@@ -100,7 +100,7 @@ def measurement_facts(record: Record, found: Record, scan: Scan) -> Row:
     stated = "noise" in settings and "gain" not in found  # each stack has a noise of its own
     facts = {"Noise": Fact(f"{noise:.1%}", _SETTING if stated else "estimated")}
     if "gain" in found:
-        facts["Gain"] = Fact(f"{gain:.2f}", "estimated")
+        facts["Gain"] = Fact(f"{gain:.2f}")
     if found.get("profiles") and "thickness_mm" in found:
         facts |= _slice_facts(found, settings["operator"], scan)
     return facts

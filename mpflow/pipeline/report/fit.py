@@ -12,8 +12,8 @@ from mpflow.solver.operators import NOISE_FLOOR, linear_estimate
 from mpflow.solver.phase import smooth_phase
 
 # How large the errors in each round's estimate are taken to be, as a share of bright tissue.
-# More rounds would begin to fit a magnitude to k-space that it did not come from.
-_LEVELS = 0.2, 0.1, 0.05, 0.02, 0.01
+# At 0 the phase is no longer smoothed. More such rounds would begin to fit any magnitude.
+_LEVELS = 0.2, 0.1, 0.05, 0.02, 0, 0, 0
 
 
 @attrs.frozen(eq=False)
@@ -28,8 +28,8 @@ class Fit:
 
 
 def _phase(volume: Tensor, level: float) -> Tensor:
-    if not volume.is_complex():
-        return volume.sign()
+    if not (level and volume.is_complex()):
+        return volume.sgn()
     return smooth_phase(volume.permute(2, 0, 1), level).permute(1, 2, 0)
 
 

@@ -19,8 +19,7 @@ from mpflow.scans.read import read_image
 from mpflow.scans.types import Image
 
 _POINTS = 20_000  # voxels of a stack that are compared with its result
-# The least correlation over the tissue. A stack and its own result reach 0.85 even where
-# shading differs, and another head stays below 0.5.
+# The least correlation over the tissue. The stacks of a real visit reached 0.90 to 0.98.
 _ALIKE = 0.7
 
 
@@ -36,7 +35,7 @@ def _read_record(folder: Path) -> Record:
     return record
 
 
-def likeness(stack: Image, result: Image) -> float:
+def _likeness(stack: Image, result: Image) -> float:
     """The correlation of a stack's tissue with the result, averaged across each thick slice."""
     from scipy import ndimage
 
@@ -75,7 +74,7 @@ def visit_page(folder: Path, found: Sequence[Series]) -> str:
         name, label = entry["name"], entry["contrast"]
         one = _loaded(folder, name, label, found, voxel)
         series[name] = one = attrs.evolve(one, motion=np.array(entry["transform"]))
-        if name in stacks and likeness(one.placed, volumes[label]) < _ALIKE:
+        if name in stacks and _likeness(one.placed, volumes[label]) < _ALIKE:
             raise MpflowError(f"{folder}: its {label} was not made from this {name}")
     known = {*contrasts, *(entry["name"] for entry in record["inputs"])}
     others = {

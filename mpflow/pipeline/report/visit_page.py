@@ -68,7 +68,7 @@ def _panels(
     yield Panel(f"Result: {label}", f"Voxels of {_voxels(volume.spacing)}.", volume, limits)
     for name in contrast["stacks"]:
         own = tissue_limits(inferred, stacks[name]) if stacks else limits
-        legend = f"As it was measured, in voxels of {_voxels(series[name].voxel)}."
+        legend = f"Measured in voxels of {_voxels(series[name].voxel)}."
         yield Panel(f"Stack: {name}", legend, series[name].placed, own)
     for name, found in zip(contrast["guides"], guides_of(inferred), strict=True):
         if name in aux:
