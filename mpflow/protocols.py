@@ -257,7 +257,8 @@ class Sampler(Part, Protocol):
     uses_prior: bool = True
     uses_guidance: bool = True
     whole_volume: bool = False  # it must be given all slices at once
-    # It gives the denoiser the last data step, with no noise added, and the previous estimate.
+    # Each step calls the denoiser once: on the last data step, with no noise added, and with the
+    # previous estimate.
     unrolled: bool = False
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:

@@ -1,6 +1,8 @@
 """Where to compute, and in which precision."""
 
+import ctypes
 import logging
+import platform
 import re
 from functools import cache
 
@@ -70,3 +72,9 @@ def batch_pixels(device: torch.device) -> int:
         return _CACHE_PIXELS
     free, _ = torch.cuda.mem_get_info(device)
     return min(free // _BYTES_A_PIXEL, 8_000_000)
+
+
+def release_memory() -> None:
+    """Return freed memory to the system. glibc keeps it, in pieces too small to use again."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

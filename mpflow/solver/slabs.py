@@ -83,14 +83,19 @@ def _with_neighbours(context: Context, layers: Tensor, own: slice, reach: int) -
             above.where(usable[above], places[-1]),
         ]
     index = torch.stack(places, 1)
-    first, *guide = (layer[index].expand(-1, 2 * NEIGHBOURS + 1, -1, -1) for layer in layers[:3])
+    if usable.all() and own == slice(0, len(usable)):  # overlapping views take a fifth the memory
+        ends = torch.arange(-reach, len(usable) + reach, device=index.device).clamp(0, own.stop - 1)
+        stacks = (layer[ends].unfold(0, 2 * reach + 1, 1).movedim(-1, 1) for layer in layers[:3])
+    else:
+        stacks = (layer[index] for layer in layers[:3])
+    first, *guide = (stack.expand(-1, 2 * NEIGHBOURS + 1, -1, -1) for stack in stacks)
     if not guide:
         return attrs.evolve(context, first_stack=first, aux_stack=first).without_aux()
     if not layers[3].all():
         covered, centre = (layers[3] > 0)[index], layers[3, own, None]
         guide = [s.where(covered, s[:, NEIGHBOURS, None]).mul_(centre) for s in guide]
-    stacks = {"first_stack": first, "aux_stack": guide[0], "seen_stack": guide[1]}
-    return attrs.evolve(context, coverage=layers[3, own], **stacks)
+    named = {"first_stack": first, "aux_stack": guide[0], "seen_stack": guide[1]}
+    return attrs.evolve(context, coverage=layers[3, own], **named)
 
 
 def slabs(

@@ -23,11 +23,11 @@ from mpflow.solver.windows import Window
 _CACHED_KERNELS = 96
 
 
-def bind(slab: Posterior, method: Method, tiling: Tiling) -> Posterior:
-    """The slab with the method's prior and guidance."""
+def bind(slab: Posterior, method: Method, tiling: Tiling, once: bool = False) -> Posterior:
+    """The slab with the method's prior and guidance. With `once`, no state is resumed twice."""
     denoise, guidance = slab.denoise, None
     if method.prior is not None and method.sampler.uses_prior:
-        denoise = tiling.denoiser(method.prior, slab.context)
+        denoise = tiling.denoiser(method.prior, slab.context, once and method.sampler.unrolled)
     if method.guidance is not None and slab.context.coverage.any():
         guidance = tiling.guidance(method.guidance, slab.context)
     if slab.first.is_complex():
@@ -54,7 +54,8 @@ def _solve_slab(
     if not slab.interpolated.any():
         return slab.interpolated[own], 0.0
     tiling = Tiling.of(slab, batch_pixels(device))
-    posterior, place = bind(slab, method, tiling), (method.seed, view, rows.start, cols.start)
+    posterior = bind(slab, method, tiling, once=method.seeder is None)
+    place = method.seed, view, rows.start, cols.start
     seeds = [seed_of(*place, index) for index in range(span.start, span.stop)]
     generator = SliceGenerator.of(seeds, device)
 

@@ -60,7 +60,8 @@ class Tiling:
         tiles = [t for box in boxes_around(signal, slab.first.shape, pixels) for t in windows(box)]
         return cls(tiles, ~bright_cells(slab.interpolated, slab.noise), air)
 
-    def denoiser(self, prior: Prior, context: Context) -> Denoiser:
+    def denoiser(self, prior: Prior, context: Context, forgets: bool = False) -> Denoiser:
+        """If it `forgets`, it frees each tile's previous estimate once that has been used."""
         bind = partial(_bound, prior, "prior", 3)
         if complete(Prior, prior).conditioned:
             bind = partial(bind_without_seam, bind)
@@ -69,8 +70,9 @@ class Tiling:
         def denoise(noisy: Tensor, level: float, previous: Estimate | None = None) -> Estimate:
             image, parts = torch.zeros_like(noisy), []
             earlier = [None] * len(self.tiles) if previous is None else previous.features
-            for tile, denoiser, before in zip(self.tiles, denoisers, earlier, strict=True):
-                parts.append(denoiser(noisy[tile.reach], level, before))
+            earlier = earlier if forgets else list(earlier)
+            for tile, denoiser in zip(self.tiles, denoisers, strict=True):
+                parts.append(denoiser(noisy[tile.reach], level, earlier.pop(0)))
                 image[tile.own] = parts[-1].image[tile.own_within_reach]
             return Estimate(image, parts[0].spread, parts)
 

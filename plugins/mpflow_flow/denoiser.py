@@ -46,7 +46,7 @@ class NetworkDenoiser:
         self.measured = [math.log(context.noise / 0.01) / 1.5, math.log(context.gain) / 2]
         # What the operator would have lost of the aux is the best guess at what it lost of x.
         lost = (context.aux_stack - context.seen_stack) * context.coverage[:, None] * refines
-        self.lost = lost[:, NEIGHBOURS], lost[:, _OTHERS].mean(1)
+        self.lost = lost[:, NEIGHBOURS].clone(), lost[:, _OTHERS].mean(1)
         slope = lost[:, NEIGHBOURS + 1] - lost[:, NEIGHBOURS - 1]
         planes = [
             _centre_and_changes(context.first_stack * refines),

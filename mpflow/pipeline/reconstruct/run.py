@@ -3,6 +3,7 @@
 import numpy as np
 
 from mpflow.errors import MpflowError
+from mpflow.numerics.device import release_memory
 from mpflow.pipeline.reconstruct.case import Case
 from mpflow.pipeline.reconstruct.plan import Plan
 from mpflow.pipeline.reconstruct.result import Reconstruction
@@ -13,7 +14,9 @@ from mpflow.solver.solve import solve
 def run_case(case: Case, plan: Plan, progress: Progress = silent) -> Reconstruction:
     """Several plans can share one case."""
     problem, out = case.problem, case.output
+    release_memory()
     x, std = solve(problem, plan.method, progress)
+    release_memory()
     if not x.sum().isfinite():
         raise MpflowError("the sampler diverged; its step size or guidance weight is too large")
     if std is not None and not std.any():
