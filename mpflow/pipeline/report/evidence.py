@@ -30,7 +30,7 @@ def _measurements(subject: Subject) -> list[Panel]:
         )
         for image, found in subject.found_of_stacks
     ]
-    legend = "The scan, interpolated or zero-filled. A true lesion shows here too."
+    legend = "The scan, interpolated or zero-filled, and with any flaws corrected."
     return stacks or [_in_grey(subject, "Measurement", legend, subject.fit.scan)]
 
 

@@ -36,7 +36,7 @@ def _rows(subject: Subject) -> Iterator[Row]:
             **({"Motion": facts.motion_fact(transform, result)} if transform else {}),
         }
 
-    for scan, found in subject.found_of_stacks or [(subject.scan, inferred)]:
+    for scan, found in subject.found_of_scans:
         yield {
             **common(scan, inferred["contrast"], found.get("transform")),
             **facts.measurement_facts(subject.record, found, scan),
@@ -53,7 +53,7 @@ def _rows(subject: Subject) -> Iterator[Row]:
 def page_of(subject: Subject, plan: Plan | None, progress: Progress) -> str:
     """There is no plan where the weights that made the result are gone. Nothing is solved then."""
     record, result = subject.record, subject.on_grid(subject.data)
-    scans = [image for image, _ in subject.found_of_stacks] or [subject.scan]
+    scans = [scan for scan, _ in subject.found_of_scans]
     warnings = [*warnings_of(record), *uncorrected_flaws(record, subject.case.inferred)]
     return render(
         "report.html",

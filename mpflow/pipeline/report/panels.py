@@ -36,7 +36,8 @@ class Panel:
         return [f"{float(f'{limit:.3g}'):g}{self.unit}".replace("-", "−") for limit in self.limits]
 
     def picture(self, cut: Cut) -> str:
-        edges = self.outline and edges_of(cut.of(self.outline.image), self.outline.limits)
+        other = self.outline
+        edges = edges_of(cut.of(other.image), other.limits) if other else None
         return picture(cut.of(self.image), self.limits, self.colours, edges)
 
 

@@ -21,6 +21,7 @@ class Cut:
     """One slice of a grid, upright, and seen so that the patient's left is on the left."""
 
     axis: int
+    index: int
     points: np.ndarray  # (rows, cols, 3), in mm
     aspect: float  # width over height
     mm: float  # where its centre lies along `axis`
@@ -63,7 +64,9 @@ def _cut(shape: Sequence[int], affine: np.ndarray, axis: int, index: int) -> Cut
     voxels = np.full((len(rows), len(cols), 3), float(index))
     voxels[..., across], voxels[..., up] = cols, rows[::-1, None]
     points, extent = apply_affine(affine, voxels), voxel_sizes(affine) * shape
-    return Cut(axis, points, float(extent[across] / extent[up]), float(points[..., axis].mean()))
+    return Cut(
+        axis, index, points, float(extent[across] / extent[up]), float(points[..., axis].mean())
+    )
 
 
 def cuts_through(image: Image, shares: Sequence[float]) -> dict[str, list[Cut]]:

@@ -39,6 +39,11 @@ class Subject:
         return list(zip(images, self.inferred.get("stacks", ()), strict=False))
 
     @property
+    def found_of_scans(self) -> Sequence[tuple[Scan, Record]]:
+        """For each stack, or else for the single scan."""
+        return [*self.found_of_stacks] or [(self.scan, self.inferred)]
+
+    @property
     def found_of_guides(self) -> list[tuple[Image, Record]]:
         return list(zip(self.guides, guides_of(self.inferred), strict=True))
 

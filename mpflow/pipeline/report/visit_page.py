@@ -1,7 +1,7 @@
 """The page of a visit. Nothing is solved for it, and its inputs are sampled only where shown."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from mpflow.pipeline.report import facts
 from mpflow.pipeline.report.facts import Fact, Row
@@ -26,7 +26,7 @@ def _found_of_stacks(contrast: Record) -> dict[str, Record]:
     return dict(zip(contrast["stacks"], found, strict=False))
 
 
-def _voxels(sizes: Sequence[float]) -> str:
+def _voxels(sizes: Iterable[float]) -> str:
     return f"{sizes_text(sizes)} mm"
 
 
@@ -71,10 +71,9 @@ def _panels(
         legend = f"Measured in voxels of {_voxels(series[name].voxel)}."
         yield Panel(f"Stack: {name}", legend, series[name].placed, own)
     for name, found in zip(contrast["guides"], guides_of(inferred), strict=True):
+        image = result.volumes.get(name) or (series[name].placed if name in series else None)
         if name in aux:
             image = placed(aux[name].image, found["transform"])
-        else:
-            image = result.volumes.get(name) or (series[name].placed if name in series else None)
         if found["used"] and image:
             legend = guide_sentence(found)
             yield Panel(f"Guide: {name}", legend[0].upper() + legend[1:], image)
