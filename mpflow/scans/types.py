@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 Shape = tuple[int, int, int]
+Grid = tuple[Shape, np.ndarray]  # with its affine
 
 
 @attrs.frozen(eq=False)
@@ -73,7 +74,7 @@ class Stacks:
 
     images: tuple[Image, ...]
     motions: tuple[np.ndarray, ...]  # from millimetres in the result to those in each image
-    grid: tuple[Shape, np.ndarray] | None = None  # of the result; by default the first's, refined
+    grid: Grid | None = None  # of the result; by default the first's, refined
     positioned = True
 
     @property

@@ -17,9 +17,7 @@ from mpflow.pipeline.visit.order import Step
 from mpflow.protocols import Progress
 from mpflow.recipe import Recipe
 from mpflow.scans.resample import carry_mask, resample
-from mpflow.scans.types import Image, Scan, Shape, Stacks
-
-Grid = tuple[Shape, np.ndarray]
+from mpflow.scans.types import Grid, Image, Scan, Stacks
 
 
 @attrs.frozen(eq=False)

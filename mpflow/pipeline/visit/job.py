@@ -14,7 +14,7 @@ from mpflow.pipeline.reconstruct.inputs import listed
 from mpflow.pipeline.reconstruct.plan import choose_recipe, with_fitting_parts
 from mpflow.pipeline.report.visit_page import render_visit_page
 from mpflow.pipeline.visit.choice import EVERYTHING, Choice
-from mpflow.pipeline.visit.contrast import Grid, Made, make_contrast
+from mpflow.pipeline.visit.contrast import Made, make_contrast
 from mpflow.pipeline.visit.labels import contrast_of_label
 from mpflow.pipeline.visit.order import Step, plan_steps
 from mpflow.pipeline.visit.placing import best_references, grid_of, place_series
@@ -24,6 +24,7 @@ from mpflow.protocols import Progress, silent
 from mpflow.recipe import SIDECAR_FORMAT, Recipe, RecipeSource, Settings, load_recipe, to_json
 from mpflow.scans.atomic import check_outputs
 from mpflow.scans.inputs import input_files
+from mpflow.scans.types import Grid
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -135,7 +136,8 @@ def visit(
         names = [RECORD, REPORT, *(f"{label}.nii.gz" for label in labels)]
         check_outputs([*(Path(output) / n for n in names), *earlier_files(Path(output))], inputs)
     series = load_series(found, size)
-    extra = [pick(series, path) for path in only_guides]
+    guide_files = {one.files[0] for one in find_series(only_guides)}
+    extra = [one for one in series if one.files[0] in guide_files]
     first = None if reference is None else pick(series, reference)
     for one in filter(None, (first, *extra)):
         if one.left_out:
@@ -147,7 +149,10 @@ def visit(
         placed, name = place_series(_usable(series), first, chosen.register, progress)
         series = _updated(series, placed)
     anchor = pick(series, name).image
-    steps, grid = plan_steps(_usable(series), extra, size, choice), grid_of(anchor, size)
+    grid = grid_of(anchor, size)
+    beyond = [one for one in _usable(series) if not one.tissue_within(grid)]
+    series = _updated(series, [one.leave_out(f"it lies outside {name}") for one in beyond])
+    steps = plan_steps(_usable(series), extra, grid, choice)
     if dry_run:
         plans = {
             s.label: {

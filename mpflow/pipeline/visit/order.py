@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
+from nibabel.affines import voxel_sizes
 
 from mpflow.pipeline.visit.choice import EVERYTHING, Choice
 from mpflow.pipeline.visit.labels import after_agent
 from mpflow.pipeline.visit.series import Series
 from mpflow.scans.sharpness import SHARPER, added_sharpness, blur
+from mpflow.scans.types import Grid
 
 _ENHANCED = 0.5  # the worth of a guide after contrast agent, whose vessels the scan does not show
 _WORTH_TRYING = 0.6  # of the best guide's worth; registration's match then decides between them
 _GUIDES = 2  # the default has two views, and each takes one guide
-_WHOLE = 0.8  # of the largest stack's field of view, by volume
+_WHOLE = 0.95  # of the tissue; a 3-D scan often ends a little short of the neck or the ears
 _UNSEEN_BLUR = 2  # in voxels; it only ranks the guides of a scan whose header shows no damage
 
 
@@ -31,15 +33,16 @@ class Step:
         return [series.placed.affine[:3, :3] for series in self.stacks]
 
 
-def _volume(series: Series) -> float:
-    return abs(np.linalg.det(series.image.affine)) * series.image.data.size
+def _step(label: str, group: Sequence[Series], grid: Grid) -> Step:
+    """A sharp scan stands alone, unless the others show tissue that it does not reach."""
 
+    def reach(one: Series) -> float:
+        field = one.image.data.shape, one.placed.affine
+        return min(s.tissue_within(grid, field) / max(s.tissue_within(grid), 1) for s in group)
 
-def _step(label: str, group: Sequence[Series], voxel: float) -> Step:
+    voxel = voxel_sizes(grid[1]).max()
     sharp = [one for one in group if one.image.spacing.max() <= SHARPER * voxel]
-    # A 3-D scan is often planned more tightly than thick slices, so its longest side is let off.
-    whole = [one for one in sharp if _volume(one) >= _WHOLE**3 * max(map(_volume, group))]
-    whole.sort(key=lambda one: _volume(one) < _WHOLE * max(map(_volume, sharp)))  # cropped: last
+    whole = [one for one in sharp if reach(one) >= _WHOLE]
     return Step(label, tuple(whole[:1] or group), bool(whole))
 
 
@@ -51,7 +54,7 @@ def _for_named_operator(step: Step) -> Step:
 
 
 def plan_steps(
-    series: Sequence[Series], extra: Sequence[Series], voxel: float, choice: Choice = EVERYTHING
+    series: Sequence[Series], extra: Sequence[Series], grid: Grid, choice: Choice = EVERYTHING
 ) -> list[Step]:
     """The best-measured contrast comes first, so that its result can guide the rest.
 
@@ -59,7 +62,7 @@ def plan_steps(
     """
     labels = dict.fromkeys(str(one.label) for one in series if choice.makes(str(one.label)))
     extra = [*(one for one in series if one.label not in labels), *extra]
-    steps = [_step(label, [s for s in series if s.label == label], voxel) for label in labels]
+    steps = [_step(label, [s for s in series if s.label == label], grid) for label in labels]
     steps.sort(key=lambda step: (not step.sharp, round(blur(step.edges), 1)))
     for index, step in enumerate(steps):
         coarse = [_UNSEEN_BLUR * edges for edges in step.edges] if step.sharp else step.edges
@@ -69,7 +72,7 @@ def plan_steps(
         stacks = [*(one for later in steps[index + 1 :] for one in later.stacks), *extra]
         offers += [(one.name, str(one.label), one.placed.edges) for one in stacks]  # type: ignore[misc]
         worth = {
-            name: added_sharpness(edges, coarse, voxel)
+            name: added_sharpness(edges, coarse, voxel_sizes(grid[1]).min())
             * (_ENHANCED if after_agent(label) and not after_agent(step.label) else 1)
             for name, label, edges in offers
             if not step.sharp and choice.may_guide(label)

@@ -14,7 +14,7 @@ from mpflow.registration.motion import find_motion
 from mpflow.registration.pair import Pair
 from mpflow.registration.stacks import register_stacks
 from mpflow.scans.limits import check_size
-from mpflow.scans.types import Image, Shape
+from mpflow.scans.types import Grid, Image
 
 _BRAIN_MM = 140  # a field of view this wide holds an adult's brain in any direction
 _COVERS = 0.8  # of that, or of the widest input
@@ -40,7 +40,7 @@ def best_references(series: Sequence[Series]) -> list[Series]:
     )
 
 
-def grid_of(reference: Image, voxel: float) -> tuple[Shape, np.ndarray]:
+def grid_of(reference: Image, voxel: float) -> Grid:
     """The reference's axes and field of view, with cubic voxels of exactly this size."""
     extent = np.array(reference.data.shape)
     sizes = np.maximum(np.round(extent * reference.spacing / voxel), 1)
@@ -102,7 +102,8 @@ def place_series(
     groups: dict[str | None, list[Series]] = {}
     for one in sorted(series, key=lambda one: one is not reference):
         groups.setdefault(one.label, []).append(one)
-    units, misfits = [], []
+    units: list[Unit] = []
+    misfits: list[Series] = []
     for done, group in enumerate(groups.values()):
         progress("registering", done, len(groups))
         found = _units(group, register)

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import attrs
 import numpy as np
+from nibabel.affines import apply_affine
 
 from mpflow.errors import MpflowError, unknown
 from mpflow.pipeline.visit.labels import label_of_file, other_purpose, parse_label, with_agent
+from mpflow.scans.intensity import TISSUE, intensity_scale, spread_over
 from mpflow.scans.limits import check_count
 from mpflow.scans.read import read_image
 from mpflow.scans.resample import coarsened
@@ -18,6 +20,7 @@ from mpflow.scans.types import Image
 
 _IMAGES = (".nii", ".nii.gz", ".mgz")
 _FEWEST_SLICES = 4  # localisers take up to three in each plane
+_SAMPLE = 20_000  # voxels
 _UNKNOWN = "its contrast is not known; to use it, add --contrast {}=T2w or another BIDS suffix"
 
 
@@ -47,6 +50,16 @@ class Series:
     def placed(self) -> Image:
         """Its image, with the affine that puts it in the result's space."""
         return attrs.evolve(self.image, affine=np.linalg.solve(self.motion, self.image.affine))
+
+    def tissue_within(self, *fields: tuple[Sequence[int], np.ndarray]) -> int:
+        """How much of a sample of its tissue lies in all these fields of view: (shape, affine)."""
+        data = self.image.data
+        voxels = np.stack(np.unravel_index(spread_over(data.size, _SAMPLE), data.shape), 1)
+        voxels = voxels[np.abs(data[tuple(voxels.T)]) > TISSUE * intensity_scale(data)]
+        for shape, affine in fields:
+            there = apply_affine(np.linalg.solve(affine, self.placed.affine), voxels) + 0.5
+            voxels = voxels[((there >= 0) & (there <= shape)).all(1)]
+        return len(voxels)
 
 
 def _of_file(path: Path) -> Series:

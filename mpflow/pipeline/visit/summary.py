@@ -1,6 +1,7 @@
 """A visit's record in plain words."""
 
 from collections.abc import Iterator, Mapping
+from math import hypot
 from typing import Any
 
 from mpflow.text import sizes_text
@@ -8,7 +9,9 @@ from mpflow.text import sizes_text
 
 def how_made(contrast: Mapping[str, Any]) -> str:
     """What a contrast was made from and guided by or, in a dry run, would be."""
-    stacks = " and ".join(contrast["stacks"])
+    stacks = " and ".join(
+        filter(None, [", ".join(contrast["stacks"][:-1]), contrast["stacks"][-1]])
+    )
     if contrast["resampled"]:
         return f"{stacks} is sharp already, so it is only resampled."
     found = contrast.get("inferred", {}).get("guides", [{"used": True}] * len(contrast["guides"]))
@@ -20,12 +23,15 @@ def how_made(contrast: Mapping[str, Any]) -> str:
 
 def summary_lines(record: Mapping[str, Any]) -> Iterator[str]:
     size = " × ".join(map(str, record["grid"]["shape"]))
-    voxel = sizes_text([record["recipe"]["operator"]["voxel"]])
+    voxel = sizes_text([hypot(*(row[0] for row in record["grid"]["affine"]))])
     yield f"Grid: {size} voxels of {voxel} mm, in the position of {record['reference']}."
     for label, contrast in record["contrasts"].items():
         yield f"{label}: {how_made(contrast)}"
         for note in contrast.get("inferred", {}).get("notes", ()):
             yield f"  Note: {note}."
+    used = {name for c in record["contrasts"].values() for name in (*c["stacks"], *c["guides"])}
     for series in record["inputs"]:
         if series["left_out"]:
             yield f"Left out {series['name']}: {series['left_out']}."
+        elif series["name"] not in used:
+            yield f"Not needed: {series['name']}, as there is a sharp {series['contrast']}."
