@@ -7,6 +7,7 @@ validation: { omitted_files: warn, unrecognized_links: warn, anchors: warn }
 nav:
   - Using mpflow:
       - index.md
+      - visits.md
       - data.md
       - dicom.md
       - kspace.md

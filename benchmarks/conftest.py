@@ -1,14 +1,18 @@
 """Options, and the closing table of figures."""
 
+import sys
 from pathlib import Path
 
 import pytest
+
+from benchmarks.processes import run
 
 _FIGURES = pytest.StashKey[list[str]]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--data", type=Path, help="a folder with validation/, native/ and kspace/")
+    parser.addoption("--data", type=Path, help="holds validation/, native/, visit/ and kspace/")
+    parser.addoption("--release", type=Path, help="a folder with release 0.1.0 installed in it")
     parser.addoption("--plot", type=Path, help="write the plot of quality against time here")
 
 
@@ -17,6 +21,15 @@ def data(pytestconfig):
     if (folder := pytestconfig.getoption("--data")) is None:
         pytest.skip("needs real scans: pass --data FOLDER")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def release(pytestconfig):
+    """Runs release 0.1.0's command, as `processes.run` does."""
+    if (folder := pytestconfig.getoption("--release")) is None:
+        pytest.skip("needs release 0.1.0: pip install --no-deps --target it, and pass --release")
+    command = sys.executable, "-P", "-c", "from mpflow.cli import main; main()"
+    return lambda *words: run(*command, *words, PYTHONPATH=str(folder.resolve()))
 
 
 @pytest.fixture(scope="session")

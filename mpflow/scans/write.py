@@ -7,7 +7,7 @@ import numpy as np
 from isal import igzip
 
 from mpflow.errors import MpflowError
-from mpflow.scans.types import Forms, Image, Scan
+from mpflow.scans.types import Forms, Image, KSpace
 
 _SUFFIXES = (".nii.gz", ".nii")
 _SCANNER = Forms()
@@ -36,7 +36,7 @@ def write_image(path: Path, data: np.ndarray, affine: np.ndarray, forms: Forms =
     path.write_bytes(igzip.compress(plain, 1, mtime=0) if path.suffix == ".gz" else plain)
 
 
-def write_scan(path: Path, scan: Scan) -> None:
+def write_scan(path: Path, scan: Image | KSpace) -> None:
     """An image as NIfTI, or k-space in fastMRI's layout."""
     if isinstance(scan, Image):
         companion(Path(path.name), "")  # refuses other formats

@@ -12,7 +12,7 @@ Record = Mapping[str, Any]
 _MISFIT = 1.5  # times the noise; a result that explains its scan stays near 1, or below
 _JOINT_MISFIT = 2.5  # stacks that were acquired one by one never agree to within their noise
 _NOISE = 0.05  # of bright tissue; clinical scans have 1 to 3%
-_OVERRULED = 0.25  # of a stack's voxels; simulated stacks that agree have about 1%
+_IN_CONFLICT = 0.25  # of a stack's voxels; simulated stacks that agree have about 1%
 _COVERAGE = 0.8  # of the scan; a guide of the whole head covers nearly all of it
 # How a reason begins where a series was never meant to be used, as a localiser is not.
 _OTHER_PURPOSE = re.compile(
@@ -36,7 +36,7 @@ def _flaws(found: Record, name: str) -> Iterator[str]:
     if count := len(found.get("blank_slices", ())):
         slices = "a blank slice" if count == 1 else f"{count} blank slices"
         yield f"{name} has {slices}, where nothing was measured"
-    if (share := found.get("overruled", 0)) > _OVERRULED:
+    if (share := found.get("in_conflict", 0)) > _IN_CONFLICT:
         yield f"{name} contradicts the other stacks in {share:.0%} of its voxels"
 
 

@@ -19,7 +19,7 @@ def record(misfit=1.0, **inferred):
         ({"noise": 8}, "noise is 8%"),
         ({"passes": {}}, "passes of the scan differed"),
         ({"stacks": [{}, {"blank_slices": [3, 4]}]}, "stack 2 has 2 blank slices"),
-        ({"stacks": [{"overruled": 0.4}, {}]}, "stack 1 contradicts the other stacks in 40%"),
+        ({"stacks": [{"in_conflict": 0.4}, {}]}, "stack 1 contradicts the other stacks in 40%"),
         ({"guides": [GUIDE | {"covered": 0.5}]}, "the guide covers only 50%"),
         ({"guides": [], "registration": GUIDE | {"same_head": "unconfirmed"}}, "same head"),
         ({"guides": [GUIDE, GUIDE | {"used": False}]}, "guide 2 was not used"),
