@@ -17,6 +17,7 @@ _LINES = 0.15  # of the sampled extent, on each side of the echo; windows are ne
 _READOUT = 0.3  # likewise, for the half-width of the taper along the readout
 _FEWEST = 6  # lines, samples of that half-width, and empty places
 _EMPTY = 2  # tissue gives the innermost lines more than this times the power of the next
+_STEEPEST = 1.5  # the rise in power over two places; a Siemens filter reaches about 1.15
 _SMOOTHING = 9  # places that are judged together
 
 
@@ -59,10 +60,13 @@ def empty_places(slices: Slices) -> EmptyPlaces | None:
 
     def power(parts: list[Tensor]) -> Tensor:
         profile = torch.cat(parts, 2).abs().double().square().mean((0, 2))
-        return avg_pool1d(profile[None], _SMOOTHING, 1, _SMOOTHING // 2)[0]
+        return avg_pool1d(profile[None], _SMOOTHING, 1, _SMOOTHING // 2, count_include_pad=False)[0]
 
     # A ratio at each place, since a filter makes a place dark without making it empty.
     flat = power(inner) < _EMPTY * power(outer)
+    # The edge of a head can have a flat spectrum, but its power rises faster than a filter's does.
+    level = power(found)
+    flat &= torch.maximum(level.roll(2), level.roll(-2)) < _STEEPEST * level
     # Tissue of both signs can have a flat spectrum too, but air reaches an end of the readout.
     places = (flat.cumprod(0) + flat.flip(0).cumprod(0).flip(0)).nonzero()[:, 0]
     if len(places) < _FEWEST:

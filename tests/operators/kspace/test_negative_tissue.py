@@ -27,3 +27,14 @@ def test_aliasing_is_not_taken_for_negative_tissue(mask):
     scan = mpflow.simulate(HEAD, recipe="kspace8", settings={"operator": {"mask": mask}}).scan
     assert isinstance(scan, KSpace)
     assert "negative_tissue" not in mpflow.reconstruct(scan, recipe="interpolate").inferred
+
+
+@pytest.mark.parametrize("coils", [1, 6])
+def test_the_noise_and_the_maps_do_not_take_up_the_sign(coils):
+    signed = (450 - HEAD.data) * (HEAD.data > 50)
+    settings = {"operator": {"acceleration": 1, "centre": 0.2, "coils": coils}}
+    made = mpflow.simulate(Image(signed, HEAD.affine), recipe="kspace4", settings=settings)
+    result = mpflow.reconstruct(made.scan, recipe="interpolate")
+    assert result.inferred["noise"] == pytest.approx(made.noise, rel=0.15)
+    assert result.inferred["phase"] != "free"
+    assert np.std((result.data - np.abs(signed))[HEAD.data > 50]) < 2 * made.noise

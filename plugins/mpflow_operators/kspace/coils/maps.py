@@ -20,6 +20,8 @@ _ROUNDS, _SLOW_ROUNDS = 5, 30  # with, and without, an ample calibration region
 _AMPLE_REACH = 6
 _ITERATIONS = 4  # for the image, in each round
 _SLACK = 2.5e-3  # of the brightest tissue: the coarse model's own error, where noise is less
+_SIGN_REACH, _SIGN_ROUNDS = 4, 16  # coarse pixels, within which coils turn by under a right angle
+_NEGATIVE = 0.002  # of the energy; with less of the other sign, a fit from magnitudes finds it
 _PLANE = (-2, -1)
 
 
@@ -51,6 +53,7 @@ class Fit:
     terms: Tensor  # (slices, coils, TERMS, TERMS)
     coils: Tensor  # (slices, coils, grid, grid): each coil's coarse image, free of aliasing
     is_real: bool  # whether the samples ask for no phase beyond that of the maps
+    residual: float
 
 
 def root_sum_of_squares(coils: Tensor) -> Tensor:
@@ -78,6 +81,21 @@ def _first_coils(y: Tensor, reaches: list[int]) -> Tensor:
     return _ifft(y * rows[:, None] * cols)
 
 
+def _signs(coils: Tensor) -> Tensor:
+    """±1 at each pixel, such that the coils' images times these change slowly in direction.
+
+    It is the sign of the leading eigenvector of the agreement between nearby pixels.
+    """
+    cycles = torch.fft.fftfreq(_GRID, device=coils.device)
+    blur = torch.exp(-2 * (torch.pi * _SIGN_REACH) ** 2 * (cycles[:, None] ** 2 + cycles**2))
+    vector = root_sum_of_squares(coils).clamp(min=1e-6)
+    units = coils / vector[:, None].sqrt()
+    for _ in range(_SIGN_ROUNDS):
+        vector = (units.conj() * _ifft(blur * _fft(units * vector[:, None]))).sum(1).real
+        vector = vector / vector.abs().amax(_PLANE, keepdim=True).clamp(min=1e-30)
+    return torch.where(vector * vector.sum(_PLANE, keepdim=True) < 0, -1.0, 1.0)
+
+
 def fit_maps(y: Tensor, mask: Tensor, real: bool) -> Fit:
     """`y` (slices, coils, grid, grid) has unit white noise; it and `mask` are `central_samples`.
 
@@ -86,9 +104,19 @@ def fit_maps(y: Tensor, mask: Tensor, real: bool) -> Fit:
     everywhere = mask[mask.any(_PLANE)].all(0)
     reaches = [_reach(everywhere[:, 0]), _reach(everywhere[0])]
     rounds = _ROUNDS if min(reaches) >= _AMPLE_REACH else _SLOW_ROUNDS
-    mask, basis = mask[:, None].to(y.dtype), torch.fft.ifftshift(cosines(_GRID, y.device), 0)
-    coils, zero_filled = _first_coils(y, reaches), _ifft(y)
-    image = root_sum_of_squares(coils)
+    coils = _first_coils(y, reaches)
+    starts, signs = [root_sum_of_squares(coils)], _signs(coils)
+    # Smooth maps cannot take on the sign of inverted tissue, so the image must start with it.
+    if (starts[0] ** 2 * (signs < 0)).sum() > _NEGATIVE * (starts[0] ** 2).sum():
+        starts.append(starts[0] * signs)
+    fits = (_fit_from(image, coils, y, mask[:, None].to(y.dtype), real, rounds) for image in starts)
+    return min(fits, key=lambda fit: fit.residual)
+
+
+def _fit_from(
+    image: Tensor, coils: Tensor, y: Tensor, mask: Tensor, real: bool, rounds: int
+) -> Fit:
+    basis, zero_filled = torch.fft.ifftshift(cosines(_GRID, y.device), 0), _ifft(y)
     terms, slope = regress(coils, image, basis, basis, _FIRST_SLOPE)
 
     def combined(maps: Tensor, coils: Tensor) -> Tensor:
@@ -112,4 +140,5 @@ def fit_maps(y: Tensor, mask: Tensor, real: bool) -> Fit:
         if done < rounds:  # unmeasured samples are filled in from the model, as in EM
             chosen = None if done == rounds // 2 else slope
             earlier, (terms, slope) = terms, regress(coils + residual, image, basis, basis, chosen)
-    return Fit(ahead, coils, real and not _asks_for_phase(maps, image, residual, mask))
+    is_real = real and not _asks_for_phase(maps, image, residual, mask)
+    return Fit(ahead, coils, is_real, float(residual.norm()))
