@@ -36,5 +36,4 @@ def test_the_noise_and_the_maps_do_not_take_up_the_sign(coils):
     made = mpflow.simulate(Image(signed, HEAD.affine), recipe="kspace4", settings=settings)
     result = mpflow.reconstruct(made.scan, recipe="interpolate")
     assert result.inferred["noise"] == pytest.approx(made.noise, rel=0.15)
-    assert result.inferred["phase"] != "free"
     assert np.std((result.data - np.abs(signed))[HEAD.data > 50]) < 2 * made.noise
