@@ -5,6 +5,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate
 
+from mpflow.data.slices import Weighing
+from mpflow.numerics.random import add_rician_noise
+
+USUAL_NOISE = 0.05  # of bright tissue; few clinical scans have more
+
+
+def log_uniform(rng: np.random.Generator, ends: tuple[float, float]) -> float:
+    return float(ends[0] * (ends[1] / ends[0]) ** rng.random())
+
 
 def _grid(stack: Tensor) -> tuple[Tensor, Tensor]:
     rows, cols = stack.shape[-2:]
@@ -50,6 +59,20 @@ def thicken(stack: Tensor, rng: np.random.Generator, factors: tuple[float, float
     coarse, axis = list(stack.shape[1:]), int(rng.random() < 0.8)
     coarse[axis] = max(round(coarse[axis] / rng.uniform(*factors)), 1)
     return resize(resize(stack, tuple(coarse)), stack.shape[1:])
+
+
+def reslice(stack: Tensor, axis: int, weigh: Weighing) -> Tensor:
+    """The stack after `weigh` has acted along its rows (axis 1) or its columns (axis 2)."""
+    _, weights = weigh(np.arange(stack.shape[axis]), stack.shape[axis])
+    matrix = torch.from_numpy(weights).float()
+    return (matrix @ stack if axis == 1 else stack @ matrix.T).clamp(min=0)
+
+
+def add_noise(stack: Tensor, rng: np.random.Generator, most: float) -> Tensor:
+    """Rician noise. Its level is uniform if `most` is usual; if it is more, low levels prevail."""
+    generator, rank = torch.Generator().manual_seed(int(rng.integers(2**62))), rng.random()
+    level = rank * min(most, USUAL_NOISE) * max(most / USUAL_NOISE, 1) ** rank
+    return add_rician_noise(stack, level, generator)
 
 
 def partial_coverage(stack: Tensor, rng: np.random.Generator) -> Tensor:

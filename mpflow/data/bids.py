@@ -9,6 +9,9 @@ import attrs
 from mpflow.errors import MpflowError, unknown
 from mpflow.scans.contrasts import bids_suffix, contrast_name
 
+ENHANCED_T1 = "t1c"  # a T1 after contrast agent
+_NO_AGENT = ("no", "pre", "native", "plain")  # how `ce` labels begin that deny an agent
+
 
 @attrs.frozen
 class Visit:
@@ -73,3 +76,29 @@ def find_visits(root: Path) -> list[Visit]:
         if scans:
             visits.append(Visit(subject, next(iter(session), None), scans, facts.get(subject, {})))
     return visits
+
+
+def label_of(contrast: str) -> str:
+    """What a network is told that a contrast is. To it, a T1 after contrast agent is a T1."""
+    return "t1" if contrast == ENHANCED_T1 else contrast
+
+
+def _enhanced(path: Path) -> bool:
+    return not entities(path).get("ce", "no").lower().startswith(_NO_AGENT)
+
+
+def training_files(visit: Visit, contrasts: Sequence[str]) -> dict[str, Path]:
+    """The first run of each of these contrasts, without contrast agent where there is a choice."""
+    files = {name: min(paths, key=_enhanced) for name, paths in visit.scans.items()}
+    if ENHANCED_T1 in contrasts and (enhanced := [*filter(_enhanced, visit.scans.get("t1", []))]):
+        files[ENHANCED_T1] = enhanced[0]
+        if files["t1"] == enhanced[0]:
+            del files["t1"]
+    return {name: path for name, path in files.items() if name in contrasts}
+
+
+def stated_thick(visit: Visit, path: Path) -> bool:
+    """Whether participants.tsv says that this scan was not acquired in 3-D."""
+    column = f"{bids_suffix(path)}_isotropic"
+    own = f"ce-{entities(path).get('ce')}_{column}"
+    return visit.facts.get(own, visit.facts.get(column)) == "no"

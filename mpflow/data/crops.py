@@ -6,38 +6,21 @@ import attrs
 import numpy as np
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import pad
 
-from mpflow.data import augment
-from mpflow.data.heads import SHARP_MM, TrainingScan
-from mpflow.numerics.random import add_rician_noise, draw_seed
+from mpflow.data import augment, marks, slices
+from mpflow.data.bids import label_of
+from mpflow.data.training_scan import SHARP_MM, TrainingScan
+from mpflow.data.variation import Variation
+from mpflow.data.window import Window
+from mpflow.numerics.random import draw_seed
 from mpflow.protocols import NEIGHBOURS
 from mpflow.scans.contrasts import ANY
 
+__all__ = ["CropSource", "Crops", "Variation", "numpy_rng"]
+
 _PLANES_POWER = 0.6  # A scan that is sharp in three planes is drawn about twice as often.
-
-
-@attrs.frozen
-class Variation:
-    """How often each thing happens to a crop, from 0 to 1."""
-
-    no_aux: float = 0.15
-    any_contrast: float = 0.06
-    """Each of the pair is blended with a third contrast, and labelled "any"."""
-    other_plane: float = 0.4
-    """A sagittal or coronal slice, from a scan that is sharp there."""
-    other_voxel: float = 0.12
-    """Pixels of 0.5 to 1.2 mm."""
-    distant_neighbours: float = 0.12
-    """Neighbouring slices 2 to 5 mm away."""
-    missing_neighbours: float = 0.3
-    lesions: float = 0.1
-    """Spots in the target only; half as often, in the aux only."""
-    misaligned: float = 0.12
-    """The aux is off by about half a millimetre."""
-    thick_aux: float = 0.08
-    noisy_aux: float = 0.12
-    partial_aux: float = 0.04
+_SLICES_MM = (2, 7)  # the distances between slices in clinical stacks
+_THICK_AXES = (0.3, 0.15, 0.55)  # A crop's columns most often run across the thick slices.
 
 
 @attrs.frozen(eq=False)
@@ -49,6 +32,7 @@ class Crops:
     coverage: Tensor  # (crops, rows, cols)
     sources: Tensor  # (crops, 2·NEIGHBOURS + 1): the place in its stack that each slice repeats
     contrasts: list[tuple[str, str]]
+    marked: Tensor  # (crops, rows, cols): from 0 to 1, in or beside a mark in the middle slice
 
 
 def numpy_rng(generator: Generator) -> np.random.Generator:
@@ -56,20 +40,16 @@ def numpy_rng(generator: Generator) -> np.random.Generator:
     return np.random.default_rng(draw_seed(generator))
 
 
-def _window(centre: int, size: int, extent: int, rng: np.random.Generator) -> int:
+def _start(centre: int, size: int, extent: int, rng: np.random.Generator) -> int:
     """Where a window starts: about `centre` and inside the head, or around a smaller head."""
     if size >= extent:
         return int(rng.integers(extent - size, 1))
     return int(np.clip(centre - size // 2, 0, extent - size))
 
 
-def _slice_weights(offsets: np.ndarray, centre: int, count: int) -> tuple[slice, Tensor]:
-    """Catmull-Rom interpolation at these offsets, as stored slices may be too far apart."""
-    positions = (centre + offsets).clip(0, count - 1)
-    first, last = max(int(positions.min()) - 1, 0), min(int(positions.max()) + 3, count)
-    d = np.abs(positions[:, None] - np.arange(first, last)).clip(max=2)
-    weights = np.where(d < 1, (1.5 * d - 2.5) * d**2 + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2)
-    return slice(first, last), torch.tensor(weights / weights.sum(1, keepdims=True)).float()
+def _optional(chance: float, rng: np.random.Generator) -> bool:
+    """What is switched off draws no number, so a run without it keeps its batches."""
+    return chance > 0 and rng.random() < chance
 
 
 class CropSource:
@@ -107,13 +87,14 @@ class CropSource:
         rng = numpy_rng(generator)
         chosen = [self._choose(rng, rng.random() < upright) for _ in range(count)]
         *tensors, contrasts = zip(*(self._one(*c, shape, rng) for c in chosen), strict=True)
-        target, aux, coverage, sources = (torch.stack(t).to(generator.device) for t in tensors)
-        return Crops(target, aux, coverage, sources, list(contrasts))
+        target, aux, coverage, sources, marked = (
+            torch.stack(each).to(generator.device) for each in tensors
+        )
+        return Crops(target, aux, coverage, sources, list(contrasts), marked)
 
-    def _cut(
+    def _window(
         self, scan: TrainingScan, order: list[int], shape: tuple[int, int], rng: np.random.Generator
-    ) -> dict[str, Tensor]:
-        """The same stack from every contrast."""
+    ) -> Window:
         spacing, point = np.take(scan.spacing, order), rng.choice(scan.tissue)[order]
         extent = np.take(scan.volume.shape, order)
 
@@ -127,52 +108,76 @@ class CropSource:
             gap = max(round(rng.uniform(2, 5) / spacing[0]), 1) * spacing[0]
         offsets = np.arange(-NEIGHBOURS, NEIGHBOURS + 1) * rng.choice([-1, 1]) * gap / spacing[0]
         centre = min(point[0] + rng.integers(2), extent[0] - 1)
-        slab, weights = _slice_weights(offsets, centre, extent[0])
+        corner = np.array([_start(point[a], sizes[a - 1], extent[a], rng) for a in (1, 2)])
+        flipped = frozenset(axis for axis in (1, 2) if rng.random() < 0.5)
+        return Window(order, extent, spacing, centre + offsets, corner, sizes, flipped, shape)
 
-        top, left = (_window(point[a], sizes[a - 1], extent[a], rng) for a in (1, 2))
-        margins = (-left, left + sizes[1] - extent[2], -top, top + sizes[0] - extent[1])
-        mirrored = [axis for axis in (1, 2) if rng.random() < 0.5]
-
-        def cut(volume: Tensor) -> Tensor:
-            window = pad(volume.permute(order)[slab], margins).float()  # negative margins crop
-            stack = torch.tensordot(weights, window, 1).clamp(min=0).flip(mirrored)
-            return stack if sizes == shape else augment.resize(stack, shape)
-
-        return {name: cut(v) for name, v in ({scan.contrast: scan.volume} | scan.others).items()}
+    def _pair(
+        self, scan: TrainingScan, normal: int, rng: np.random.Generator
+    ) -> tuple[list[str], list[list[Tensor]], list[float]]:
+        """For the target and the guide: a label, one or two volumes, and the second's share."""
+        partners = list(scan.others) or [scan.contrast]
+        if _optional(self.variation.sharp_aux, rng):
+            partners = [p for p in partners if normal in scan.other_normals.get(p, ())] or partners
+        odds = np.array([self.aux_weights.get(name, 1.0) for name in partners])
+        names = [scan.contrast, partners[rng.choice(len(partners), p=odds / odds.sum())]]
+        volumes = {scan.contrast: scan.volume} | scan.others
+        third = [volume for name, volume in volumes.items() if name not in names]
+        parts, shares = [[volumes[name]] for name in names], [0.0, 0.0]
+        chance = self.variation.any_contrast
+        unnamed = rng.random() < chance  # both, as when a user gives no contrast at all
+        for index in range(2):
+            if unnamed or rng.random() < chance / 3:
+                names[index] = ANY
+                if third and rng.random() < 0.4:
+                    parts[index].append(third[0])
+                    shares[index] = rng.uniform(0, 0.6)
+        return [label_of(name) for name in names], parts, shares
 
     def _one(
         self, scan: TrainingScan, order: list[int], shape: tuple[int, int], rng: np.random.Generator
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor, tuple[str, str]]:
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, tuple[str, str]]:
         def happens(chance: float) -> bool:
             return rng.random() < chance
 
-        vary, stacks = self.variation, self._cut(scan, order, shape, rng)
-        partners = list(scan.others) or [scan.contrast]
-        odds = np.array([self.aux_weights.get(name, 1.0) for name in partners])
-        names = [scan.contrast, partners[rng.choice(len(partners), p=odds / odds.sum())]]
-        third = [stack for name, stack in stacks.items() if name not in names]
-        pair = [stacks[name] for name in names]
-        unnamed = happens(vary.any_contrast)  # both, as when a user gives no contrast at all
-        for index in range(2):
-            if unnamed or happens(vary.any_contrast / 3):
-                names[index] = ANY
-                if third and happens(0.4):
-                    pair[index] = torch.lerp(pair[index], third[0], rng.uniform(0, 0.6))
-        target, aux = (augment.shade(stack, rng) for stack in pair)
+        vary, window = self.variation, self._window(scan, order, shape, rng)
+        names, parts, shares = self._pair(scan, order[0], rng)
+        aux_window, voxel = window, window.voxel
+        if _optional(vary.wrong_aux, rng):
+            aux_window = window.mirrored() if happens(0.5) else window.displaced(rng)
+        thick_axis = None
+        weigh: slices.Weighing = slices.interpolation
+        if _optional(vary.sliced_aux, rng):
+            thick_axis = int(rng.choice(3, p=_THICK_AXES))
+            unit = voxel[thick_axis] if thick_axis else window.spacing[0]
+            weigh = slices.thick_slices(rng.uniform(*_SLICES_MM) / unit, rng)
+        across = weigh if thick_axis == 0 else slices.interpolation
+        cuts = [window.cut(v) for v in parts[0]], [aux_window.cut(v, across) for v in parts[1]]
+        target, aux = (
+            augment.shade(torch.lerp(stacks[0], stacks[-1], share), rng)
+            for stacks, share in zip(cuts, shares, strict=True)
+        )
 
         if happens(vary.lesions):
             target = augment.add_lesions(target, rng)
         if happens(vary.lesions / 2):
             aux = augment.add_lesions(aux, rng)
+        marked = aux_marked = torch.zeros(shape)
+        if _optional(vary.marks, rng):
+            target, marked = marks.add_marks(target, voxel, marks.LESIONS, rng)
+        # Marks would be sharper than a guide that is already thick across the slices.
+        if thick_axis != 0 and _optional(vary.aux_marks, rng):
+            aux, aux_marked = marks.add_marks(aux, voxel, marks.VESSELS, rng)
         if happens(vary.misaligned):
             aux = augment.shift(aux, rng, 0.4)
         if happens(vary.noisy_aux):
-            noise = torch.Generator().manual_seed(int(rng.integers(2**62)))
-            aux = add_rician_noise(aux, rng.uniform(0, 0.05), noise)
-        if happens(vary.thick_aux):
+            aux = augment.add_noise(aux, rng, vary.aux_noise)
+        if thick_axis:
+            aux = augment.reslice(aux, thick_axis, weigh)
+        if happens(vary.thick_aux) and thick_axis is None:
             aux = augment.thicken(aux, rng, (2, 5.5))
         if happens(vary.partial_aux):
-            coverage = augment.partial_coverage(aux, rng)
+            coverage = augment.partial_coverage(aux, rng) * bool(scan.others)
         else:
             coverage = torch.full(shape, float(bool(scan.others) and not happens(vary.no_aux)))
 
@@ -181,4 +186,5 @@ class CropSource:
             reach = [int(rng.integers(NEIGHBOURS)), NEIGHBOURS * happens(0.85)]
             below, above = rng.permutation(reach)
             sources = sources.clamp(NEIGHBOURS - below, NEIGHBOURS + above)
-        return target, aux[sources] * coverage, coverage, sources, (names[0], names[1])
+        marked = torch.maximum(marked, aux_marked * coverage)
+        return target, aux[sources] * coverage, coverage, sources, marked, (names[0], names[1])

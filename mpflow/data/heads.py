@@ -1,85 +1,59 @@
-"""Training scans in memory, each with the other contrasts of its head on its own grid."""
+"""Reading the training scans of some datasets into memory."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import attrs
 import numpy as np
-import torch
-from nibabel import orientations
-from torch import Tensor
 
-from mpflow.data.bids import Visit, find_visits
+from mpflow.data.bids import Visit, find_visits, stated_thick, training_files
+from mpflow.data.folders import label_maps
+from mpflow.data.register import find_motions, moved_onto
+from mpflow.data.synthetic import synthetic_scans
+from mpflow.data.training_scan import (
+    SHARP_MM,
+    TrainingScan,
+    head_box,
+    scaled,
+    sharp_normals,
+    upright,
+)
 from mpflow.errors import MpflowError
 from mpflow.protocols import Progress, silent
-from mpflow.registration.align import align
-from mpflow.scans.contrasts import bids_suffix
-from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.read import read_image
-from mpflow.scans.types import Image
 
-SHARP_MM = 1.3  # Coarser voxels are not sharp enough to train on.
-_CROP_CENTRE = 0.12  # of bright tissue; training crops are centred on brighter voxels
-
-
-@attrs.frozen(eq=False)
-class TrainingScan:
-    """Volumes are fp16, in RAS order, cut to the head, with bright tissue at 1."""
-
-    subject: str
-    folder: int  # which of the datasets it came from
-    contrast: str
-    volume: Tensor
-    others: dict[str, Tensor]
-    spacing: tuple[float, ...]
-    normals: tuple[int, ...]  # the axes whose slices are sharp
-    tissue: np.ndarray  # (points, 3): some voxels inside the head
-
-
-def _upright(image: Image) -> Image:
-    turn = orientations.io_orientation(image.affine)
-    affine = image.affine @ orientations.inv_ornt_aff(turn, image.data.shape)
-    return Image(orientations.apply_orientation(image.data, turn), affine, image.source)
-
-
-def _sharp_normals(image: Image, stated: str | None) -> tuple[int, ...]:
-    """Thick slices that were interpolated look fine in a header, so participants.tsv may say."""
-    fine = image.spacing <= SHARP_MM
-    if stated == "no":
-        fine[2] = False
-    return tuple(axis for axis in range(3) if np.delete(fine, axis).all())
-
-
-def _scaled(volume: np.ndarray) -> Tensor:
-    scaled = volume / np.float32(intensity_scale(volume) or 1)
-    return torch.from_numpy(np.ascontiguousarray(scaled)).clamp(0, 4).half()
-
-
-def _same_grid(a: Image, b: Image) -> bool:
-    return a.data.shape == b.data.shape and np.allclose(a.affine, b.affine, atol=1e-3)
+__all__ = ["TrainingScan", "load_scans"]
 
 
 def _scans_of(
     visit: Visit, folder: int, contrasts: Sequence[str], registered: bool
 ) -> Iterator[TrainingScan]:
-    paths = {name: found[0] for name, found in visit.scans.items() if name in contrasts}
-    images = {name: _upright(read_image(path)) for name, path in paths.items()}
-    volumes = {name: _scaled(image.data) for name, image in images.items()}
+    paths = training_files(visit, contrasts)
+    images = {name: upright(read_image(path)) for name, path in paths.items()}
+    normals = {
+        name: sharp_normals(images[name], stated_thick(visit, paths[name])) for name in paths
+    }
+    if not any(normals.values()):
+        return
+    # The rest are registered to the sharpest. Among equals, a T1 and a T2 match others best.
+    ranked = sorted(images, key=lambda name: (-len(normals[name]), name not in ("t1", "t2")))
+    motions = find_motions({name: images[name] for name in ranked}, registered)
+    volumes = {name: scaled(image.data) for name, image in images.items()}
     for name, image in images.items():
-        stated = visit.facts.get(f"{bids_suffix(paths[name])}_isotropic")
-        if not (normals := _sharp_normals(image, stated)):
+        if not normals[name]:
             continue
-        inside = (volumes[name][::2, ::2, ::2] > _CROP_CENTRE).nonzero().numpy() * 2
-        corner = (inside.min(0) - 8).clip(0)
-        box = tuple(map(slice, corner, inside.max(0) + 9))
+        box, tissue = head_box(volumes[name])
         others = {}
         for other in (other for other in images if other != name):
-            aligned = registered and _same_grid(images[other], image)
-            moved = volumes[other] if aligned else _scaled(align(images[other], image).data)
-            others[other] = moved[box].clone()
-        tissue = inside[:: len(inside) // 20_000 | 1] - corner
+            if motions[other] is motions[name]:  # they share a grid, and are trusted
+                others[other] = volumes[other][box].clone()
+            else:
+                affine = motions[other] @ np.linalg.solve(motions[name], image.affine)
+                others[other] = scaled(moved_onto(images[other], affine, box))
         volume, spacing = volumes[name][box].clone(), tuple(image.spacing)
-        yield TrainingScan(visit.subject, folder, name, volume, others, spacing, normals, tissue)
+        sharp = {other: normals[other] for other in others}
+        yield TrainingScan(
+            visit.subject, folder, name, volume, others, spacing, normals[name], tissue, sharp
+        )
 
 
 def load_scans(
@@ -90,16 +64,18 @@ def load_scans(
     registered: bool = True,
 ) -> list[TrainingScan]:
     """Every scan with a sharp plane. `registered` trusts contrasts that share a grid."""
-    visits = [
-        (visit, index)
-        for index, folder in enumerate(folders)
-        for visit in find_visits(folder)
-        if visit.subject not in exclude
-    ]
+    heads: list[tuple[str, Iterator[TrainingScan]]] = []  # none is read until its turn
+    for index, folder in enumerate(folders):
+        if maps := label_maps(folder):
+            heads += [(name, synthetic_scans(name, maps[name], index, contrasts)) for name in maps]
+        else:
+            visits = find_visits(folder)
+            heads += [(v.subject, _scans_of(v, index, contrasts, registered)) for v in visits]
+    wanted = [head for subject, head in heads if subject not in exclude]
     scans: list[TrainingScan] = []
-    for done, (visit, index) in enumerate(visits, 1):
-        scans += _scans_of(visit, index, contrasts, registered)
-        progress("reading scans", done, len(visits))
+    for done, head in enumerate(wanted, 1):
+        scans += head
+        progress("reading scans", done, len(wanted))
     if not scans:
         raise MpflowError(
             f"{', '.join(map(str, folders))}: no scan of {', '.join(contrasts)} has a plane with "

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from mpflow.data.bids import find_visits
+import attrs
+
+from mpflow.data.folders import dataset_files
 from mpflow.errors import MpflowError
 from mpflow.protocols import TrainingJob
 from mpflow.recipe import Recipe, to_table
@@ -20,13 +22,31 @@ def _describe(job: TrainingJob, recipe: Recipe) -> str:
     scans = {
         f"{index}/{path.name}": path.stat().st_size if path.exists() else None
         for index, folder in enumerate(job.folders, 1)
-        for visit in find_visits(folder)
-        for paths in visit.scans.values()
-        for path in paths
+        for path in dataset_files(folder)
     }
     trainer = to_table(recipe)["trainer"]
     run = {"format": FORMAT, "trainer": trainer, "seed": job.seed, "scans": scans}
     return json.dumps(run, indent=2, default=lambda part: class_name(type(part))) + "\n"
+
+
+def _is_default(part: Any, field: Any) -> bool:
+    default = field.default
+    if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
+        default = default.factory(part) if default.takes_self else default.factory()
+    return bool(getattr(part, field.name) == default)
+
+
+def _add_later_settings(old: Any, new: Any, part: Any) -> None:
+    """A setting that the stored table lacks, and that is at its default, changes nothing."""
+    if isinstance(old, list) and isinstance(new, list):
+        for entry in zip(old, new, part, strict=False):
+            _add_later_settings(*entry)
+    elif isinstance(old, dict) and isinstance(new, dict) and attrs.has(type(part)):
+        for field in (field for field in attrs.fields(type(part)) if field.name in new):
+            if field.name in old:
+                _add_later_settings(old[field.name], new[field.name], getattr(part, field.name))
+            elif _is_default(part, field):
+                old[field.name] = new[field.name]
 
 
 def _differences(old: Any, new: Any, keys: tuple[str, ...] = ()) -> Iterator[str]:
@@ -49,10 +69,12 @@ def claim_folder(job: TrainingJob, recipe: Recipe) -> None:
         raise MpflowError(f"{job.output}: it holds installed weights; choose another folder")
     if record.exists() and any(path != record for path in job.output.iterdir()):
         try:
-            changed = list(_differences(json.loads(record.read_bytes()), json.loads(run)))
+            old, new = json.loads(record.read_bytes()), json.loads(run)
         except (OSError, ValueError) as error:
             raise MpflowError(f"{record}: cannot be read: {error}") from error
-        if changed:
+        if isinstance(old, dict):
+            _add_later_settings(old.get("trainer"), new["trainer"], recipe.trainer)
+        if changed := list(_differences(old, new)):
             raise MpflowError(
                 f"{job.output}: it holds a run that differs in {', '.join(changed[:3])}. Choose "
                 f"another folder, or delete {record.name} there to go on from its checkpoints"
