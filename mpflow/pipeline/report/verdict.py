@@ -31,7 +31,7 @@ def guides_of(inferred: Record) -> list[Record]:
 
 
 def _flaws(found: Record, name: str) -> Iterator[str]:
-    if "passes" in found:
+    if "passes" in found or "banding" in found:
         yield f"the interleaved passes of {name} differed, which was corrected"
     if count := len(found.get("blank_slices", ())):
         slices = "a blank slice" if count == 1 else f"{count} blank slices"

@@ -7,11 +7,12 @@ import numpy as np
 
 from mpflow.toolkit import intensity_scale
 from mpflow_operators.image.flaws.account import blanks_account, passes_account
+from mpflow_operators.image.flaws.banding import find_banding
 from mpflow_operators.image.flaws.blanks import find_blanks
 from mpflow_operators.image.flaws.comparison import ACROSS
 from mpflow_operators.image.flaws.gaps import even_spacing
 from mpflow_operators.image.flaws.passes import find_changes, undo
-from mpflow_operators.image.profiles.matrices import along, profile_matrix
+from mpflow_operators.image.profiles.matrices import along, profile_matrix, spline_matrix
 
 _PIXEL_MM = 2.0  # slices are compared at this size; finer detail seldom lasts to the next slice
 _MOST_PIXELS = 128  # along a side, which bounds the time where a header's sizes are wrong
@@ -65,8 +66,6 @@ def repair(
     if usable is None:
         usable = ~find_blanks(blurred, np.ptp(slices, axis=(1, 2)) == 0, noise, scale)
     changes = find_changes(blurred / np.float32(scale), blurred_pixel, usable)
-    if changes is None and usable.all():
-        return Repaired.untouched(data, axis)
     offsets, sentences = np.zeros(len(slices)), []
     findings: dict[str, Any] = {}
     if changes is not None:
@@ -81,5 +80,19 @@ def repair(
         slices = np.where(usable[:, None, None], slices, filled)
         findings["blank_slices"] = np.flatnonzero(~usable).tolist()
         sentences.append(blanks_account(findings["blank_slices"]))
+    blurred = _blurred(slices, pixel)[0] if findings else blurred
+    if found := find_banding(blurred / np.float32(scale), blurred_pixel):
+        gains, strength = np.exp(-found[0]), found[1]
+        for along_axis in (1, 2):
+            sizes = slices.shape[along_axis], gains.shape[along_axis]
+            gains = along(spline_matrix(*sizes), gains, along_axis)
+        slices = slices * gains.astype(np.float32)
+        findings["banding"] = round(2 * strength, 3)
+        sentences.append(
+            f"its odd and even slices differed in brightness by {2 * strength:.1%}, unevenly "
+            "across the head, which was corrected"
+        )
+    if not findings:
+        return Repaired.untouched(data, axis)
     repaired = np.ascontiguousarray(np.moveaxis(slices, 0, axis))
     return Repaired(repaired, usable, offsets, findings, "; ".join(sentences))
