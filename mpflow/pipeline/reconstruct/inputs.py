@@ -21,6 +21,17 @@ def listed(items: Any) -> list[Any]:
     return list(items) if isinstance(items, list | tuple) else [] if items is None else [items]
 
 
+def _named_for_notes(images: Sequence[Image]) -> list[Image]:
+    """Notes are stored, and a folder can name a patient. So a file's name is used, or a number."""
+    names = [Path(image.source).name for image in images]
+    return [
+        attrs.evolve(image, source=name)
+        if Path(image.source).is_file() and names.count(name) == 1
+        else attrs.evolve(image, source=f"scan {number}")
+        for number, (image, name) in enumerate(zip(images, names, strict=True), 1)
+    ]
+
+
 def _as_stacks(images: list[Image], register: bool, contrast: str | None) -> Scan:
     for image in images:
         if not image.positioned:
@@ -31,10 +42,8 @@ def _as_stacks(images: list[Image], register: bool, contrast: str | None) -> Sca
             f"{images[0].source}: the scans are of several contrasts, {' and '.join(named)}; "
             "pass a guide with --aux, or use `mpflow visit`"
         )
-    motions, causes = register_stacks(images, register)
+    motions, causes = register_stacks(_named_for_notes(images), register)
     kept = tuple(images[index] for index in motions)
-    for image in images:  # a note is stored, and a folder can name a patient
-        causes = {i: c.replace(image.source, Path(image.source).name) for i, c in causes.items()}
     notes = [f"left out {cause}" for cause in causes.values()]
     first = attrs.evolve(kept[0], notes=(*kept[0].notes, *notes))
     return Stacks((first, *kept[1:]), tuple(motions.values())) if kept[1:] else first

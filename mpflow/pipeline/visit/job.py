@@ -14,9 +14,8 @@ from mpflow.pipeline.reconstruct.inputs import listed
 from mpflow.pipeline.reconstruct.plan import choose_recipe, with_fitting_parts
 from mpflow.pipeline.report.visit_page import render_visit_page
 from mpflow.pipeline.visit.choice import EVERYTHING, Choice
-from mpflow.pipeline.visit.contrast import Made, make_contrast
-from mpflow.pipeline.visit.labels import contrast_of_label
-from mpflow.pipeline.visit.order import Step, plan_steps
+from mpflow.pipeline.visit.making import make_all, updated, usable
+from mpflow.pipeline.visit.order import plan_steps
 from mpflow.pipeline.visit.placing import best_references, grid_of, place_series
 from mpflow.pipeline.visit.result import RECORD, REPORT, VisitResult, earlier_files
 from mpflow.pipeline.visit.series import Series, find_series, load_series, pick, with_contrasts
@@ -40,48 +39,19 @@ def with_voxel(recipe: Recipe, voxel: float | None, choice: Choice) -> tuple[Rec
     return load_recipe(recipe, {} if recipe.operator else {"operator": {"voxel": size}}), size
 
 
-def _usable(series: Sequence[Series]) -> list[Series]:
-    if not (usable := [one for one in series if not one.left_out]):
-        causes = "".join(f"\n  {one.name}: {one.left_out}" for one in series)
-        raise MpflowError(f"none of the visit's scans can be used:{causes}")
-    return usable
-
-
-def _updated(series: Sequence[Series], changed: Sequence[Series]) -> list[Series]:
-    by_name = {one.name: one for one in changed}
-    return [by_name.get(one.name, one) for one in series]
-
-
-def _make_all(
-    steps: Sequence[Step],
-    series: list[Series],
-    extra: Sequence[Series],
-    reference: str,
-    *shared: Any,
-) -> tuple[dict[str, Made], list[Series]]:
-    """A contrast that fails is left out with its stacks, and the rest go on."""
-    made: dict[str, Made] = {}
-    sources = {one.name: one for one in (*_usable(series), *extra)}
-    for step in steps:
-        guides = [
-            made[name].image
-            if name in made
-            else attrs.evolve(
-                sources[name].placed, contrast=contrast_of_label(str(sources[name].label))
-            )
-            for name in step.guides
-            if name in made or name in sources
-        ]
-        settled = [] if any(one.name == reference for one in step.stacks) else list(made)
-        try:
-            made[step.label] = done = make_contrast(step, guides, settled, *shared)
-            changed = [attrs.evolve(one, motion=done.motions[one.name]) for one in step.stacks]
-        except MpflowError as error:
-            changed = [one.leave_out(error) for one in step.stacks]
-        series = _updated(series, changed)
-    if not made:
-        _usable([one if one.left_out else one.leave_out("it was not needed") for one in series])
-    return made, series
+def _split_guides(
+    series: Sequence[Series], paths: Sequence[Path]
+) -> tuple[list[Series], list[Series]]:
+    """The visit's own series, and those in these paths that can guide. Each path must give one."""
+    own, guides = list(series), []
+    for path in paths:
+        files = {one.files[0].resolve() for one in find_series([path])}
+        found = [one for one in series if one.files[0].resolve() in files]
+        if all(one.left_out for one in found):
+            raise MpflowError(f"{found[0].name}: {found[0].left_out}")
+        guides += [one for one in found if not one.left_out and one not in guides]
+        own = [one for one in own if one not in found]
+    return own, guides
 
 
 def _record(
@@ -135,24 +105,21 @@ def visit(
         labels = {one.label for one in found if not one.left_out} - {None}
         names = [RECORD, REPORT, *(f"{label}.nii.gz" for label in labels)]
         check_outputs([*(Path(output) / n for n in names), *earlier_files(Path(output))], inputs)
-    series = load_series(found, size)
-    guide_files = {one.files[0] for one in find_series(only_guides)}
-    extra = [one for one in series if one.files[0] in guide_files]
-    first = None if reference is None else pick(series, reference)
-    for one in filter(None, (first, *extra)):
-        if one.left_out:
-            raise MpflowError(f"{one.name}: {one.left_out}")
-    series = [one for one in series if one not in extra]
+    series, extra = _split_guides(load_series(found, size), only_guides)
+    first = None if reference is None else pick([*series, *extra], reference)
+    if first is not None and (first.left_out or first in extra):
+        cause = first.left_out or "--aux makes it only a guide"
+        raise MpflowError(f"{first.name}: it cannot be the reference, as {cause}")
     if dry_run:
-        name = (first or best_references(_usable(series))[0]).name
+        name = (first or best_references(usable(series))[0]).name
     else:
-        placed, name = place_series(_usable(series), first, chosen.register, progress)
-        series = _updated(series, placed)
+        placed, name = place_series(usable(series), first, chosen.register, progress)
+        series = updated(series, placed)
     anchor = pick(series, name).image
     grid = grid_of(anchor, size)
-    beyond = [one for one in _usable(series) if not one.tissue_within(grid)]
-    series = _updated(series, [one.leave_out(f"it lies outside {name}") for one in beyond])
-    steps = plan_steps(_usable(series), extra, grid, choice)
+    beyond = [one for one in usable(series) if not one.tissue_within(grid)]
+    series = updated(series, [one.leave_out(f"it lies outside {name}") for one in beyond])
+    steps = plan_steps(usable(series), extra, grid, choice)
     if dry_run:
         plans = {
             s.label: {
@@ -166,7 +133,7 @@ def visit(
             {}, {}, tuple(series), _record(chosen, series, name, grid, plans), inputs
         )
 
-    made, series = _make_all(steps, series, extra, name, grid, chosen, own_device, progress)
+    made, series = make_all(steps, series, extra, name, grid, chosen, own_device, progress)
     result = VisitResult(
         {label: attrs.evolve(one.image, forms=anchor.forms) for label, one in made.items()},
         {label: one.std for label, one in made.items() if one.std is not None},

@@ -12,7 +12,7 @@ from mpflow.pipeline.visit.series import Series
 from mpflow.protocols import Progress
 from mpflow.registration.motion import find_motion
 from mpflow.registration.pair import Pair
-from mpflow.registration.stacks import register_stacks
+from mpflow.registration.stacks import fit_stack, for_registration, register_stacks
 from mpflow.scans.limits import check_size
 from mpflow.scans.types import Grid, Image
 
@@ -75,23 +75,38 @@ def _moved(unit: Unit, change: np.ndarray) -> Unit:
 
 
 def _attached(unit: Unit, placed: Sequence[Series], register: bool) -> Unit:
-    """The unit in the reference's space, by way of any series that is there already."""
+    """The unit in the reference's space, by way of any series that is there already.
+
+    It must also look like the stacks of its own contrast, where it overlaps one.
+    """
+    if not register:
+        return unit
+    alike = [one for one in placed if one.label == unit[0].label and _overlap(one, unit[0])]
     errors = []
-    for target, one in list(product(placed, unit))[:_TRIES] * register:
+    for target, one in list(product(alike or placed, unit))[:_TRIES]:
         try:
-            return _moved(unit, find_motion(one.placed, target.placed).motion)
+            pair = one.placed, target.placed
+            return _moved(unit, fit_stack(*pair) if alike else find_motion(*pair).motion)
         except MpflowError as error:
             errors.append(error)
-    return [one.leave_out(errors[0]) for one in unit] if errors else unit
+    return [one.leave_out(errors[0]) for one in unit]
 
 
-def _around(reference: Series, units: Sequence[Unit], register: bool) -> list[Series]:
+def _around(
+    reference: Series, units: Sequence[Unit], misfits: Sequence[Series], register: bool
+) -> list[Series]:
     [own] = (unit for unit in units if reference in unit)
     own = _moved(own, np.linalg.inv(reference.motion))
     done = sorted(own, key=lambda one: one.name != reference.name)
     for unit in sorted(units, key=lambda unit: unit[0].label != "T2w"):
         if reference not in unit:
             done += _attached(unit, [one for one in done if not one.left_out], register)
+    for one in misfits:  # it may be the stack that it did not fit which is of another head
+        placed = [other for other in done if not other.left_out]
+        doubted = any(other.left_out and other.label == one.label for other in done)
+        done += (
+            _attached([attrs.evolve(one, left_out=None)], placed, register) if doubted else [one]
+        )
     return done
 
 
@@ -101,7 +116,8 @@ def place_series(
     """Each series with its motion or the reason why it is left out, and the reference's name."""
     groups: dict[str | None, list[Series]] = {}
     for one in sorted(series, key=lambda one: one is not reference):
-        groups.setdefault(one.label, []).append(one)
+        prepared = attrs.evolve(one, image=for_registration(one.image))
+        groups.setdefault(one.label, []).append(prepared)
     units: list[Unit] = []
     misfits: list[Series] = []
     for done, group in enumerate(groups.values()):
@@ -117,10 +133,10 @@ def place_series(
         raise MpflowError(f"{reference.name}: it cannot be the reference, as {cause}")
     attempts = []
     for choice in choices[:_TRIES]:  # the best may be the one that is of another head
-        placed = _around(choice, units, register)
+        placed = _around(choice, units, misfits, register)
         attempts.append((sum(not one.left_out for one in placed), placed, choice.name))
-        if 2 * attempts[-1][0] >= len(kept):
+        if 2 * attempts[-1][0] > len(series):
             break
     _, placed, name = max(attempts, key=lambda attempt: attempt[0])
-    by_name = {one.name: one for one in (*placed, *misfits)}
-    return [by_name[one.name] for one in series], name
+    by_name = {one.name: one for one in placed}
+    return [attrs.evolve(by_name[one.name], image=one.image) for one in series], name

@@ -1,5 +1,6 @@
 """Finding a visit's series in files and folders, and reading those that are of use."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -43,8 +44,17 @@ class Series:
             return True
         return path.is_file() and any(map(path.samefile, filter(Path.exists, self.files)))
 
+    def without_folders(self, text: str) -> str:
+        """Reasons and notes are stored, and a folder can name a patient."""
+        paths = {path for file in self.files for path in (file, file.resolve())}
+        folders = {f"{folder}{os.sep}" for path in paths for folder in path.parents if folder.name}
+        known = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+        below = f"([^:;]*{re.escape(os.sep)})?"
+        return re.sub(rf"(?<![\w.])({known}){below}", "", text) if known else text
+
     def leave_out(self, cause: object) -> "Series":
-        return attrs.evolve(self, left_out=str(cause).removeprefix(f"{self.name}: "))
+        reason = self.without_folders(str(cause).removeprefix(f"{self.name}: "))
+        return attrs.evolve(self, left_out=reason)
 
     @property
     def placed(self) -> Image:
@@ -91,7 +101,8 @@ def _of_folder(folder: Path) -> Iterator[Series]:
         raise MpflowError(f"{folder}: it holds neither NIfTI images nor DICOM series")
     for one in study:
         label = one.contrast and with_agent(parse_label(one.contrast), "gad" * one.enhanced)
-        yield Series(one.name, one.files, label, one.read, one.skip)
+        series = Series(one.name, one.files, label, one.read)
+        yield series.leave_out(one.skip) if one.skip else series
 
 
 def find_series(paths: Sequence[Path]) -> list[Series]:
@@ -105,9 +116,13 @@ def find_series(paths: Sequence[Path]) -> list[Series]:
             _of_folder(path if path.is_dir() else path.parent) if several else [_of_file(path)]
         ):
             found.setdefault((series.name, *(file.resolve() for file in series.files[:1])), series)
-    seen, named = Counter[str](), []
+    seen, named = Counter[str](), list[Series]()
     for series in found.values():
         seen[key := series.name.casefold()] += 1
+        # Guides and results are both known by name, so another visit's T2w must not pass for ours.
+        elsewhere = (one for one in named if one.files[0].parent != series.files[0].parent)
+        if any(one.label == series.name for one in elsewhere):
+            seen[key] = max(seen[key], 2)
         named.append(attrs.evolve(series, name=series.name + f"+{seen[key]}" * (seen[key] > 1)))
     return named
 
@@ -127,7 +142,7 @@ def with_contrasts(series: Sequence[Series], contrasts: Mapping[str, str]) -> li
         one
         if (text := stated.get(one.name)) is None
         else one.leave_out("--contrast says so")
-        if text == "none"
+        if text.lower() == "none"
         else attrs.evolve(one, label=parse_label(text), left_out=None)
         for one in series
     ]
@@ -147,6 +162,7 @@ def _loaded(series: Series, voxel: float) -> Series:
     }
     if fault := next((cause for cause, found in faults.items() if found), None):
         return series.leave_out(fault)
+    image = attrs.evolve(image, notes=tuple(map(series.without_folders, image.notes)))
     sizes = tuple(image.spacing.round(3).tolist())
     return attrs.evolve(series, label=label, voxel=sizes, image=coarsened(image, np.full(3, voxel)))
 

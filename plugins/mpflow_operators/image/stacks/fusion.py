@@ -9,10 +9,12 @@ from torch import Tensor
 
 from mpflow.toolkit import TISSUE, Shape
 from mpflow_operators.image.stacks.joint import FAINTEST
-from mpflow_operators.image.stacks.matching import refined_motion, shading
+from mpflow_operators.image.stacks.matching import FEWEST, refined_motion, shading
 from mpflow_operators.image.stacks.placed import Placed
 
 _COVERED = 0.9  # of one stack's full weight
+_WITHIN = 0.98  # of a slice's profile; this halved the error in motion where tissue meets a face
+_MOST = 0.6  # of the common voxels; slabs that share only a slice or two would be moved wrongly
 _TAPER_MM = 8  # over which a stack hands over to the others, so that its edge leaves no seam
 
 
@@ -49,10 +51,17 @@ def _matched(member: Member, sums: Tensor, spacing: np.ndarray, fixed: bool) -> 
         return attrs.evolve(member, shared=shared)
     others = torch.fft.rfftn(sums[0] / sums[1].clamp(min=FAINTEST))
     common = (shared > _COVERED) & (stack.measure(others) > TISSUE)
-    moved = refined_motion(stack, others, common, spacing)
+    # A slice that reaches past the others' faces is darker in their image, and would be pulled in.
+    within = common & (stack.measure(torch.fft.rfftn((sums[1] > _COVERED).float())) > _WITHIN)
+    enough = within.sum() > _MOST * common.sum()
+    moved = refined_motion(stack, others, within, spacing) if enough else stack
     change = shading(moved, moved.measure(others), common, spacing)
     evened = attrs.evolve(moved, values=moved.values / change)
     return attrs.evolve(member, placed=evened, gain=gain * change, shared=shared)
+
+
+def _meets(member: Member, sums: Tensor) -> bool:
+    return int((member.placed.points.gather(sums[1]) > _COVERED).sum()) >= FEWEST
 
 
 def agreed(members: Sequence[Member], spacing: np.ndarray) -> list[Member]:
@@ -60,13 +69,16 @@ def agreed(members: Sequence[Member], spacing: np.ndarray) -> list[Member]:
 
     The first one stays as it is. Running sums keep the work in proportion to the stacks.
     """
-    done, total = [members[0]], _sums(members[0].placed)
-    for member in members[1:]:
-        done.append(_matched(member, total, spacing, False))
-        total += _sums(done[-1].placed)
-    for index, member in enumerate(done[:-1]):  # the last one has met all the others
-        others = total - _sums(member.placed)
-        done[index] = _matched(member, others, spacing, index == 0)
-        if 0 < index < len(done) - 2:
+    done, total = {0: members[0]}, _sums(members[0].placed)
+    while waiting := [index for index in range(len(members)) if index not in done]:
+        # A slab that meets none of those waits for a stack that joins them.
+        index = next((index for index in waiting if _meets(members[index], total)), waiting[0])
+        done[index] = _matched(members[index], total, spacing, False)
+        total += _sums(done[index].placed)
+    again = list(done)[:-1]  # the last one has met all the others
+    for index in again:
+        others = total - _sums(done[index].placed)
+        done[index] = _matched(done[index], others, spacing, index == 0)
+        if index not in (0, again[-1]):
             total = others + _sums(done[index].placed)
-    return done
+    return [done[index] for index in range(len(members))]

@@ -9,7 +9,7 @@ from torch import Tensor
 from mpflow_operators.image.stacks.placed import Placed
 
 _POINTS = 30_000  # they place a stack to a few hundredths of a millimetre
-_FEWEST = 500  # with fewer voxels of tissue in common, a stack is left as it is
+FEWEST = 500  # with fewer voxels of tissue in common, a stack is left as it is
 _STEPS, _SETTLED = 6, 0.01  # of Gauss-Newton; voxels
 _SHADING_MM, _CELL_MM = 20, 8  # a standard deviation; coils shade more slowly than tissue changes
 _PULL = 0.02  # of a cell full of tissue: how firmly the shading is held to its mean
@@ -27,7 +27,7 @@ def _moved(stack: Placed, step: np.ndarray, spacing: np.ndarray) -> Placed:
 
 def refined_motion(stack: Placed, others: Tensor, shared: Tensor, spacing: np.ndarray) -> Placed:
     """`others` is the real FFT of their image, and `shared` the stack's voxels that they cover."""
-    if (count := int(shared.sum())) < _FEWEST:
+    if (count := int(shared.sum())) < FEWEST:
         return stack
     some = stack.only(shared).only(slice(None, None, count // _POINTS | 1))
     blurred = torch.fft.irfftn(others * stack.blur, stack.shape)
@@ -61,7 +61,7 @@ def shading(stack: Placed, predicted: Tensor, shared: Tensor, spacing: np.ndarra
     """At each of its voxels, how much brighter the stack is than the others predict."""
     from scipy import ndimage
 
-    if shared.sum() < _FEWEST:
+    if shared.sum() < FEWEST:
         return torch.ones_like(predicted)
     cells = (stack.places.cpu().numpy().T * spacing / _CELL_MM).T
     shape, inside = np.ceil(cells.max(1)).astype(int) + 1, shared.cpu().numpy()

@@ -78,14 +78,14 @@ class SeveralStacks(SuperResolution):
     iterations: int = attrs.field(default=3, validator=and_(ge(1), le(200)))
     """Of conjugate gradients in each data step. More gained nothing with the default sampler."""
 
-    def build(self, shape: Shape, generator: torch.Generator) -> ForwardOperator:
+    def build(self, shape: Shape, generator: torch.Generator) -> ForwardOperator:  # type: ignore[override]
         """One untilted stack across each axis whose factor is over 1; by default, two at 5."""
         stacks, device = [], generator.device
         for axis, factor in enumerate(self.factors or (1, 5, 5)):
             if factor > 1:
                 size = [max(round(n / factor), 1) if a == axis else n for a, n in enumerate(shape)]
                 profile = {"gaussian" if self.profile == "auto" else self.profile: 1.0}
-                responses = profile_responses({axis: profile}, {axis: self.width or 1.0})  # type: ignore[dict-item]
+                responses = profile_responses({axis: profile}, {axis: self.width or 1.0})
                 indices = [torch.arange(float(n), device=device) for n in size]
                 blank, mapping = torch.zeros(size, device=device), regrid(np.eye(4), shape, size)
                 stacks.append(Placed.of(blank, indices, mapping, responses, shape, np.ones(3)))
@@ -131,7 +131,7 @@ class SeveralStacks(SuperResolution):
             max(s.noise / s.scale, NOISE_FLOOR) / m.gain for s, m in zip(read, members, strict=True)
         ]
         # Priors expect an operator that keeps no more than all of a flat image.
-        density = sum(1 / abs(np.linalg.det(m.placed.mapping)) for m in members)
+        density = sum(1 / abs(float(np.linalg.det(m.placed.mapping))) for m in members)
         noise = min(float(each.median()) for each in noises) / max(density, 1) ** 0.5
         weights = [m.taper(spacing) * noise / n for m, n in zip(members, noises, strict=True)]
         stacks, scale = [member.placed for member in members], read[0].scale
