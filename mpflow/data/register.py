@@ -3,6 +3,7 @@
 import numpy as np
 from nibabel.affines import from_matvec
 
+from mpflow.errors import MpflowError
 from mpflow.registration.metric import choose_patches
 from mpflow.registration.motion import find_motion
 from mpflow.registration.pair import Pair
@@ -27,14 +28,25 @@ def _exact_motion(moving: Image, fixed: Image) -> np.ndarray:
     return pair.in_true_mm(motion) if settled else placed.motion
 
 
+def _motion_through(moving: Image, placed: list[tuple[Image, np.ndarray]]) -> np.ndarray:
+    """Some contrasts, such as FLAIR and T1, may match too weakly, so each placed one is tried."""
+    refusals = []
+    for fixed, motion in placed:
+        try:
+            return _exact_motion(moving, fixed) @ motion
+        except MpflowError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
 def find_motions(images: dict[str, Image], registered: bool) -> dict[str, np.ndarray]:
     """From mm in the first image to mm in each. `registered` trusts those that share a grid."""
     first, *rest = images
     motions = {first: np.eye(4)}
     for name in rest:
-        twins = [m for known, m in motions.items() if _same_grid(images[known], images[name])]
-        trusted = registered and twins
-        motions[name] = twins[0] if trusted else _exact_motion(images[name], images[first])
+        placed = [(images[known], motion) for known, motion in motions.items()]
+        twins = [motion for image, motion in placed if _same_grid(image, images[name])]
+        motions[name] = twins[0] if registered and twins else _motion_through(images[name], placed)
     return motions
 
 
