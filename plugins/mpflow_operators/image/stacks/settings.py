@@ -5,7 +5,6 @@ from typing import Any
 import attrs
 import numpy as np
 import torch
-from attrs.validators import and_, ge, le
 from nibabel.affines import from_matvec, voxel_sizes
 
 from mpflow.protocols import FALLBACK, ForwardOperator, Measured
@@ -34,6 +33,7 @@ from mpflow_operators.image.super_resolution import SuperResolution
 
 _MARGIN = 0.75  # slice spacings around the result, where the FFT wraps around
 _BEYOND = 2  # voxels past the result, within which a stack still counts
+_ITERATIONS = 3  # in the data step of a scan; two lost 0.17 dB, and six gained nothing
 _EXACT = 60  # iterations that solve a simulation's data step
 
 
@@ -74,9 +74,6 @@ def _undersampling(stacks: list[Placed]) -> tuple[float, ...]:
 @attrs.frozen
 class SeveralStacks(SuperResolution):
     """Stacks of one contrast, each with its own tilt, motion, profile, shading and noise."""
-
-    iterations: int = attrs.field(default=3, validator=and_(ge(1), le(200)))
-    """Of conjugate gradients in each data step. More gained nothing with the default sampler."""
 
     def build(self, shape: Shape, generator: torch.Generator) -> ForwardOperator:  # type: ignore[override]
         """One untilted stack across each axis whose factor is over 1; by default, two at 5."""
@@ -135,7 +132,7 @@ class SeveralStacks(SuperResolution):
         noise = min(float(each.median()) for each in noises) / max(density, 1) ** 0.5
         weights = [m.taper(spacing) * noise / n for m, n in zip(members, noises, strict=True)]
         stacks, scale = [member.placed for member in members], read[0].scale
-        operator = JointStacks(stacks, weights, _undersampling(stacks), self.iterations)
+        operator = JointStacks(stacks, weights, _undersampling(stacks), _ITERATIONS)
         sizes = [member.size for member in members]
         operator, conflicts = without_conflicts(operator, sizes, noise, min(density, 1))
         support, found = np.zeros(shape, bool), []
