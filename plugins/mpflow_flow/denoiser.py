@@ -2,15 +2,18 @@
 
 import math
 
+import attrs
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from mpflow.protocols import NEIGHBOURS, Context, Estimate
 from mpflow.toolkit import ANY, network_dtype, network_precision
-from mpflow_flow.network import STRIDE, Network
+from mpflow_flow.cues import fine_detail, guide_cues, slopes
+from mpflow_flow.network import Network
 
 _OTHERS = [index for index in range(2 * NEIGHBOURS + 1) if index != NEIGHBOURS]
+_USUAL_LOG_ERROR, _LOG_ERROR_GAIN = -3.7, 8  # an untrained output predicts 2.5% of bright tissue
 _CHANGE_GAIN = 6  # This and the other input scales are those that the weights were trained with.
 
 
@@ -23,8 +26,8 @@ def contrast_labels(network: Network, pairs: list[tuple[str, str]], coverage: Te
     return torch.stack([target.expand_as(aux), aux], 1)
 
 
-def _padded(planes: Tensor) -> Tensor:
-    rows, cols = (-size % STRIDE for size in planes.shape[-2:])
+def _padded(planes: Tensor, stride: int) -> Tensor:
+    rows, cols = (-size % stride for size in planes.shape[-2:])
     return pad(planes, (0, cols, 0, rows), "replicate") if rows or cols else planes
 
 
@@ -32,6 +35,11 @@ def _centre_and_changes(stack: Tensor) -> Tensor:
     """Neighbours are nearly equal to the slice, so the network is shown how they differ."""
     centre = stack[:, NEIGHBOURS, None]
     return torch.cat([2 * centre, _CHANGE_GAIN * (stack[:, _OTHERS] - centre)], 1)
+
+
+@attrs.frozen(eq=False)
+class Refined(Estimate):
+    log_error: Tensor | None = None  # of each pixel after the data step, where the weights tell
 
 
 class NetworkDenoiser:
@@ -46,17 +54,22 @@ class NetworkDenoiser:
         self.measured = [math.log(context.noise / 0.01) / 1.5, math.log(context.gain) / 2]
         # What the operator would have lost of the aux is the best guess at what it lost of x.
         lost = (context.aux_stack - context.seen_stack) * context.coverage[:, None] * refines
-        self.lost = lost[:, NEIGHBOURS].clone(), lost[:, _OTHERS].mean(1)
+        self.details = [lost[:, NEIGHBOURS].clone(), lost[:, _OTHERS].mean(1)]
         slope = lost[:, NEIGHBOURS + 1] - lost[:, NEIGHBOURS - 1]
         planes = [
             _centre_and_changes(context.first_stack * refines),
             _centre_and_changes(context.aux_stack),
-            8 * torch.stack([*self.lost, slope], 1),
+            8 * torch.stack([*self.details, slope], 1),
             context.coverage[:, None],
         ]
-        self.dtype = network_dtype(labels.device)
+        if network.architecture.guide_cues:
+            fine = fine_detail(context.aux) * context.coverage * refines
+            planes.append(guide_cues(context, [self.details[0], fine]) * refines)
+            self.details += [fine, slope, *slopes(self.details[0])]
+        self.dtype, self.stride = network_dtype(labels.device), network.architecture.stride
         with network_precision(labels.device):
-            self.context = network.encode_context(_padded(torch.cat(planes, 1)).to(self.dtype))
+            joined = _padded(torch.cat(planes, 1), self.stride)
+            self.context = network.encode_context(joined.to(self.dtype))
 
     def __call__(
         self, noisy: Tensor, level: float | Tensor, previous: Estimate | None = None
@@ -68,7 +81,7 @@ class NetworkDenoiser:
         previous = previous if self.refines else None
         correction = torch.zeros_like(noisy) if previous is None else noisy - previous.image
         shrink = (1 + levels**2).rsqrt()  # Karras et al. 2022, for data of unit size
-        planes = _padded(torch.stack([2 * shrink * noisy, 4 * correction / levels], 1))
+        planes = _padded(torch.stack([2 * shrink * noisy, 4 * correction / levels], 1), self.stride)
         carried = None if previous is None else previous.features
         with network_precision(noisy.device):
             output, features = self.network(
@@ -78,6 +91,9 @@ class NetworkDenoiser:
         image = shrink**2 * noisy + levels * shrink * change
         if not self.refines:
             return Estimate(image)
-        image = image + gains[0] * self.lost[0] + gains[1] * self.lost[1]
+        for gain, detail in zip(gains, self.details, strict=False):
+            image = torch.addcmul(image, gain, detail)
         trust = self.network.trust(conditions[0])[0] - self.measured[1]
-        return Estimate(image, 0.5 * levels[0, 0, 0] * trust.exp(), features)
+        told = self.network.architecture.predicts_error
+        log_error = _USUAL_LOG_ERROR + _LOG_ERROR_GAIN * gains[-1] if told else None
+        return Refined(image, 0.5 * levels[0, 0, 0] * trust.exp(), features, log_error)

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from mpflow.toolkit import ANY, WeightsFile
 
-STRIDE = 8  # sizes must be multiples of this
-CONTEXT_CHANNELS = 14
+_CONTEXT, _CUES = 14, 6  # planes that stay the same at every step, and more with guide cues
+_OUTPUTS, _GAINS = 3, 4  # planes that come out, and likewise
 CONDITIONS = 3  # the step's level, the measurement's noise and the operator's gain
 _EMBEDDING = 96
 _OUTPUT_SCALE = 0.25  # With a larger one, each step of the optimiser changes the result too much.
@@ -23,10 +23,24 @@ _OUTPUT_SCALE = 0.25  # With a larger one, each step of the optimiser changes th
 class Architecture:
     """The network's size, stored with its weights."""
 
-    widths: tuple[int, int, int] = (48, 96, 128)
-    """Channels at a half, a quarter and an eighth of the resolution."""
+    widths: tuple[int, ...] = (48, 96, 128)
+    """Channels at a half, a quarter and an eighth of the resolution, and so on."""
     contrasts: tuple[str, ...] = (ANY, "t1", "t2", "flair")
     """The contrasts that it is told apart."""
+    depths: tuple[int, ...] = ()
+    """Residual blocks at each level, beyond the two that it always has."""
+    guide_cues: bool = False
+    """It is shown how the scan follows the guide, and can shift the guide's detail."""
+    predicts_error: bool = False
+    """Its last output is the log of each pixel's expected error."""
+
+    @property
+    def stride(self) -> int:
+        """The sizes of its inputs must be multiples of this."""
+        return 2 ** len(self.widths)
+
+    def depth(self, level: int) -> int:
+        return self.depths[level] if level < len(self.depths) else 0
 
 
 def _fold(planes: Tensor) -> Tensor:
@@ -39,9 +53,12 @@ def _conv(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, idle: bool = False) -> None:
+        """An `idle` block starts out as the identity."""
         super().__init__()
         self.first, self.second = _conv(width, width), _conv(width, width)
+        for parameter in self.second.parameters() if idle else ():
+            nn.init.zeros_(parameter)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x).relu_()).add_(x)
@@ -64,7 +81,7 @@ class Network(nn.Module):
             nn.Linear(_EMBEDDING, 3 * sum(widths)),
         )
         self.trust = nn.Sequential(nn.Linear(CONDITIONS, 32), nn.SiLU(), nn.Linear(32, 1))
-        self.context = _conv(4 * CONTEXT_CHANNELS, widths[0])
+        self.context = _conv(4 * (_CONTEXT + _CUES * architecture.guide_cues), widths[0])
         steps = list(pairwise(widths))
         self.enter = nn.ModuleList(
             [_conv(8, widths[0]), *(nn.Conv2d(a, b, 2, 2) for a, b in steps)]
@@ -72,7 +89,12 @@ class Network(nn.Module):
         self.encode = nn.ModuleList(map(_Block, widths))
         self.rise = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2) for a, b in steps)
         self.decode = nn.ModuleList(map(_Block, widths))
-        self.head = _conv(widths[0], 12)
+        outputs = _OUTPUTS + _GAINS * architecture.guide_cues + architecture.predicts_error
+        self.head = _conv(widths[0], 4 * outputs)
+        self.deepen = nn.ModuleList(
+            nn.Sequential(*(_Block(width, idle=True) for _ in range(architecture.depth(level))))
+            for level, width in enumerate(widths)
+        )
         for last in (self.modulation[-1], self.trust[-1], self.head):
             for parameter in last.parameters():
                 nn.init.zeros_(parameter)
@@ -90,7 +112,7 @@ class Network(nn.Module):
         conditions: Tensor,
         carried: list[Tensor] | None,
     ) -> tuple[Tensor, list[Tensor]]:
-        """Two planes in; three planes out, with the features for the next step."""
+        """From two planes to the outputs, with the features for the next step."""
         embedding = self.target_label(labels[:, 0]) + self.aux_label(labels[:, 1])
         modulation = self.modulation(0.5 * embedding + self.conditions(conditions))
         controls = modulation[..., None, None].split([3 * w for w in self.architecture.widths], 1)
@@ -105,9 +127,10 @@ class Network(nn.Module):
                 x = torch.addcmul(x, carried[level], torch.sigmoid(keep - 1))
             x = self.encode[level](x)
             skips.append(x)
-        features = [self.decode[-1](x)]
-        for level in reversed(range(len(self.rise))):
-            features.insert(0, self.decode[level](self.rise[level](features[0]).add_(skips[level])))
+        features: list[Tensor] = []
+        for level, x in reversed(list(enumerate(skips))):
+            merged = self.rise[level](features[0]).add_(x) if features else x
+            features.insert(0, self.decode[level](self.deepen[level](merged)))
         output = rearrange(self.head(features[0]), "n (c a b) h w -> c n (h a) (w b)", a=2, b=2)
         return _OUTPUT_SCALE * output.float(), features
 

@@ -3,32 +3,30 @@
 from functools import partial
 
 import attrs
-import torch
-from attrs.validators import deep_iterable, deep_mapping, gt, instance_of
+from attrs.validators import (
+    and_,
+    deep_iterable,
+    deep_mapping,
+    ge,
+    gt,
+    instance_of,
+    le,
+    max_len,
+    min_len,
+)
 
+from mpflow.data.bids import ENHANCED_T1
 from mpflow.data.crops import CropSource, Variation
 from mpflow.data.heads import load_scans
 from mpflow.protocols import TrainingJob
 from mpflow.toolkit import ANY, MpflowError, by_contrast, check_outputs, seeded_layers
 from mpflow.training.loop import fit, is_leader, wait_for_all
 from mpflow_flow.flow_stage import FlowStage
+from mpflow_flow.growth import grown
 from mpflow_flow.network import WEIGHTS, Architecture, Network, Stage
 from mpflow_flow.unrolled_stage import UnrolledStage
 
 _POSITIVE = deep_mapping(instance_of(str), gt(0))
-
-
-def _with_contrasts(network: Network, contrasts: tuple[str, ...]) -> Network:
-    """The same network, knowing these contrasts too. Each new one starts out as "any"."""
-    known = network.architecture.contrasts
-    new = tuple(name for name in contrasts if name not in known)
-    state = network.state_dict()
-    for table, offset in (("target_label.weight", 0), ("aux_label.weight", 1)):
-        row = state[table][known.index(ANY) + offset]
-        state[table] = torch.cat([state[table], row.expand(len(new), -1)])
-    wider = Network(attrs.evolve(network.architecture, contrasts=known + new))
-    wider.load_state_dict(state)
-    return wider
 
 
 @attrs.frozen
@@ -37,8 +35,16 @@ class PriorTrainer:
 
     start: str | None = None
     """Weights to fine-tune: "shipped", a folder or a Hugging Face repository id."""
-    widths: tuple[int, int, int] = Architecture().widths
-    """The channels of a new network."""
+    widths: tuple[int, ...] = attrs.field(
+        default=Architecture().widths, validator=deep_iterable(gt(0), and_(min_len(2), max_len(6)))
+    )
+    """The channels at each level of a new network. Weights from `start` gain any further levels."""
+    depths: tuple[int, ...] = attrs.field(default=(), validator=deep_iterable(and_(ge(0), le(16))))
+    """Further residual blocks at each level. Weights from `start` gain those that they lack."""
+    guide_cues: bool = False
+    """Show the network how the scan follows the guide, and let it shift the guide's detail."""
+    predicts_error: bool = False
+    """Train an output for each pixel's expected error too."""
     contrasts: dict[str, float] = attrs.field(
         factory=lambda: {"t1": 1.0, "t2": 1.0, "flair": 1.0},
         converter=by_contrast,
@@ -60,12 +66,16 @@ class PriorTrainer:
     unrolled: UnrolledStage = attrs.field(factory=UnrolledStage)
 
     def _initial(self, stage: Stage, job: TrainingJob, contrasts: tuple[str, ...]) -> Network:
-        if self.start is not None:
-            return _with_contrasts(WEIGHTS[stage].load(WEIGHTS[stage].find(self.start)), contrasts)
-        if stage == "unrolled" and (flow_weights := WEIGHTS["flow"].within(job.output)).exists():
-            return WEIGHTS["flow"].load(flow_weights)
+        labels = ANY, *(name for name in contrasts if name != ENHANCED_T1)  # crops call it "t1"
+        shape = self.widths, labels, self.depths, self.guide_cues, self.predicts_error
+        flow_weights = WEIGHTS["flow"].within(job.output)
         with seeded_layers(job.seed):
-            return Network(Architecture(self.widths, (ANY, *contrasts)))
+            if self.start is not None:
+                start = WEIGHTS[stage].load(WEIGHTS[stage].find(self.start))
+                return grown(start, Architecture(*shape))
+            if stage == "unrolled" and flow_weights.exists():
+                return WEIGHTS["flow"].load(flow_weights)
+            return Network(Architecture(*shape))
 
     def train(self, job: TrainingJob) -> dict[str, float]:
         if self.unrolled.schedule.steps and not self.unrolled.tasks:
