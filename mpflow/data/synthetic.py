@@ -61,7 +61,7 @@ def _texture(shape: tuple[int, ...], spacing: np.ndarray, rng: np.random.Generat
     """Random fields of several grains, summed from the coarsest."""
     total = torch.zeros(1, 1, 1, 1, 1)
     for grain, size in reversed(_FIELDS):
-        coarse = tuple(np.ceil(shape * spacing / grain).astype(int).tolist())
+        coarse = tuple(np.ceil(spacing * shape / grain).astype(int).tolist())
         total = interpolate(total, coarse, mode="trilinear")
         total += size * torch.from_numpy(rng.standard_normal(coarse, np.float32))
     return interpolate(total, shape, mode="trilinear")[0, 0].numpy()
@@ -70,7 +70,8 @@ def _texture(shape: tuple[int, ...], spacing: np.ndarray, rng: np.random.Generat
 def _paint(
     labels: np.ndarray, contrast: str, shared: np.ndarray, own: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    means = rng.uniform(*np.sqrt(_OTHER_TISSUE), _LARGEST_LABEL).astype(np.float32) ** 2
+    darkest, brightest = np.sqrt(_OTHER_TISSUE)
+    means = rng.uniform(darkest, brightest, _LARGEST_LABEL).astype(np.float32) ** 2
     roughness = np.full(_LARGEST_LABEL, _ROUGHER, np.float32)
     for members, usual in _TISSUES.items():
         means[list(members)] = usual[_CONTRASTS.index(contrast)] * np.exp(rng.normal(0, _SPREAD))
