@@ -15,7 +15,7 @@ from attrs.validators import (
     min_len,
 )
 
-from mpflow.data.bids import ENHANCED_T1
+from mpflow.data.bids import label_of
 from mpflow.data.crops import CropSource, Variation
 from mpflow.data.heads import load_scans
 from mpflow.protocols import TrainingJob
@@ -66,7 +66,7 @@ class PriorTrainer:
     unrolled: UnrolledStage = attrs.field(factory=UnrolledStage)
 
     def _initial(self, stage: Stage, job: TrainingJob, contrasts: tuple[str, ...]) -> Network:
-        labels = ANY, *(name for name in contrasts if name != ENHANCED_T1)  # crops call it "t1"
+        labels = ANY, *dict.fromkeys(map(label_of, contrasts))
         shape = self.widths, labels, self.depths, self.guide_cues, self.predicts_error
         flow_weights = WEIGHTS["flow"].within(job.output)
         with seeded_layers(job.seed):
