@@ -1,4 +1,4 @@
-"""Moving the aux onto the scan, and reporting what was found."""
+"""Moving the guide onto the scan, and reporting what was found."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from mpflow.scans.types import Image, Shape
 
 @attrs.frozen(eq=False)
 class Aligned:
-    """The aux on the result's grid."""
+    """The guide on the result's grid."""
 
     data: np.ndarray  # zero where it does not reach
     coverage: np.ndarray  # bool
@@ -44,9 +44,9 @@ def align(
     register: bool = True,
     degrade: Degrade | None = None,
 ) -> Aligned:
-    """The aux moved onto `scan` and resampled, once, on `grid` (by default the scan's own).
+    """The guide moved onto `scan` and resampled, once, on `grid` (by default the scan's own).
 
-    Without `register`, the headers are trusted. `find_motion` explains `degrade`.
+    Without `register`, the headers are trusted. For `degrade`, see `find_motion`.
     """
     shape, affine = grid or (scan.data.shape, scan.affine)
     pair = Pair.of(aux, scan)

@@ -8,18 +8,18 @@ from mpflow.registration.pyramid import dilated, look_up
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.resample import widths_along
 
+# These were chosen by trial.
 _STEP_MM = 4  # between the voxels that are looked at
-_BLANK = 0.005  # of bright tissue
-_BRIGHT = 0.3  # of bright tissue: above noise and the ghosts of undersampling
+_BLANK, _BRIGHT = 0.005, 0.3  # of bright tissue: as good as zero, and above noise and aliasing
 _SPILL_MM = 4  # how far blur and aliasing carry the scan's tissue beyond its true edge
-_LARGE = 0.01  # of the scan's tissue
-_AROUND_MM = 16  # from bright scalp across the dark skull, to the brain
+_LARGE = 0.01  # of the scan's tissue; if less is missing from the guide, nothing was blanked
+_AROUND_MM = 16  # a blanked part is widened by this: from the scalp, across the skull, to the brain
 
 
 def informative(pair: Pair, motion: np.ndarray) -> np.ndarray:
-    """A mask of the aux, less the parts that were blanked: by stripping, defacing or padding.
+    """A mask of the guide without the parts that skull stripping, defacing or padding blanked.
 
-    Those are where it is blank and the scan has tissue. Background in both is information.
+    There the guide is blank but the scan has tissue. Where both show air, the guide is kept.
     """
     aux, scan, motion = pair.moving, pair.fixed_level, pair.zoom @ motion @ np.linalg.inv(pair.zoom)
     scale = intensity_scale(aux.data)

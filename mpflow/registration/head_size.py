@@ -1,15 +1,15 @@
-"""How large a head is, compared with the adult human's for which registration states its mm."""
+"""How large a head is beside an adult human's, for which registration's distances are set."""
 
 import numpy as np
 
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.types import Image
 
+# The lengths are rough sizes of real heads. The rest were chosen by trial.
 _ADULT_MM = 175  # from front to back: between a brain's length and a head's
 _ADULT_RANGE_MM = (135, 400)  # from a small brain without its skull to a head with its neck
-_ADULT_VOXEL_MM = 1.0
-_FINEST_HUMAN_VOXEL_MM = 0.35  # as the side of a cube of the same volume
-_SAMPLES = 40  # along each axis
+_ADULT_VOXEL_MM, _FINEST_HUMAN_VOXEL_MM = 1.0, 0.35  # as the side of a cube of the same volume
+_SAMPLES = 40  # voxels that are looked at along each axis
 _UNBLURRED_TISSUE = 0.25  # of bright tissue; higher than in the pyramid, which blurs noise away
 _OCCUPIED = 0.1  # of the fullest slice's tissue; a slice with less holds only noise or ghosts
 _FLATTEST_HEAD = 0.35  # height over length; a mouse's brain has about 0.4, and a slab has less

@@ -25,7 +25,7 @@ def _reflection(normal: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 
 def _usual_reflections(pair: Pair) -> list[np.ndarray]:
-    """An array reversed along one axis, a sign lost in a header, and a flip about the midline."""
+    """The usual mistakes: a reversed array axis, a sign lost in a header, or a left-right flip."""
     image = pair.moving
     middle = apply_affine(image.affine, (np.array(image.data.shape) - 1) / 2)
     flips = [_reflection(axis, middle) for axis in image.affine[:3, :3].T]

@@ -14,9 +14,9 @@ from mpflow.scans.types import Image
 
 _MIRROR_LEAD = 0.1  # by which a mirror image must match better; real ones led by 0.2 or more
 _UNMISTAKABLE = 0.6  # about twice the best match of a real head with its mirror image
-_NEAR_MM = 3  # refinement alone undoes this much
-_THICK_MM = 3.5  # slices that are thicker hide folds that the match relies on
-_POOLED_MATCH = 0.35  # thick stacks of two heads reached 0.30
+_NEAR_MM = 3  # a motion this small needs no search; chosen by trial
+_THICK_MM = 3.5  # the resolution of the comparison; thicker slices hide folds that it relies on
+_POOLED_MATCH = 0.35  # the least for one head; thick stacks of two different heads reached 0.30
 
 
 def _better_mirror_image(pair: Pair, best: Placement, degrade: Degrade | None) -> Placement | None:

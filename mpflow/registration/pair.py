@@ -10,7 +10,7 @@ from mpflow.registration.head_size import relative_head_size
 from mpflow.registration.pyramid import PyramidLevel, pyramid_level
 from mpflow.scans.types import Image
 
-_OVERLAP = 0.1  # of the tissue of either
+_OVERLAP = 0.1  # of one image's tissue must lie in the other's field of view; chosen by trial
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -37,7 +37,7 @@ class Pair:
 
     @property
     def plane(self) -> np.ndarray | None:
-        """Two thin slabs say nothing of a motion across their slices, so it stays in this plane."""
+        """The plane that two thin slabs move in. They cannot show a motion out of it."""
         return None if self.fixed_level.plane is None else self.moving_level.plane
 
     def in_true_mm(self, motion: np.ndarray) -> np.ndarray:

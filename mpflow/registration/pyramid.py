@@ -11,10 +11,12 @@ from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.resample import blurred, widths_along
 from mpflow.scans.types import Image
 
+# These were chosen by trial.
 _RESOLUTION_MM = 3.5  # the finest at which two images are compared
 _THIN_MM = 24  # a thinner field of view is a slab, which says little of motion across it
-_BRIGHTEST = 1.25  # of bright tissue; hot voxels are cut to this
+_BRIGHTEST = 1.25  # of bright tissue; brighter voxels are clipped to this
 _BLURRED_TISSUE = 0.17  # of bright tissue; above the floor that 10% Rician noise leaves
+_POINTS, _OUTLINE = 4000, 1.3  # the number of `points`; the outline's depth over the resolution
 
 
 def dilated(mask: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -49,19 +51,19 @@ class PyramidLevel:
     def points(self) -> np.ndarray:
         """Some thousands of positions in mm, spread evenly over the tissue."""
         flat = np.flatnonzero(self.tissue)
-        indices = np.unravel_index(flat[:: len(flat) // 4000 | 1], self.tissue.shape)
+        indices = np.unravel_index(flat[:: len(flat) // _POINTS | 1], self.tissue.shape)
         return apply_affine(self.image.affine, np.stack(indices, 1))
 
     @cached_property
     def interior(self) -> np.ndarray:
-        """Dark parts of the head too, but not its outline, which any two heads share."""
+        """The head with its dark parts, but without its outline, which any two heads share."""
         x, y, z = (_enclosed(self.tissue, axis) for axis in range(3))
-        reach = np.maximum(1.3 * self.resolution / self.image.spacing, 1)
+        reach = np.maximum(_OUTLINE * self.resolution / self.image.spacing, 1)
         return ~dilated(~(x & y | z & (x | y)), reach)
 
     @property
     def edges(self) -> np.ndarray:
-        """Of the field of view, as columns."""
+        """The three edges of the field of view in mm, as columns."""
         return self.image.affine[:3, :3] * self.image.data.shape
 
     @property
@@ -102,7 +104,7 @@ def pyramid_level(image: Image, other: Image) -> PyramidLevel:
     """The image, blurred to the resolution at which it is compared with the other."""
     voxel = np.maximum(image.spacing, widths_along(other.affine[:3, :3], image.affine))
     fields = (widths_along(i.affine[:3, :3] * i.data.shape, image.affine) for i in (image, other))
-    # A thin slab cannot be blurred across its slices, so its partner must not be.
+    # A thin slab cannot be blurred across its slices, so the other image must not be either.
     resolution = np.maximum(voxel, np.minimum(np.minimum(*fields) / 2, _RESOLUTION_MM))
     scale = intensity_scale(image.data) or 1.0
     clipped = attrs.evolve(image, data=image.data.clip(-_BRIGHTEST * scale, _BRIGHTEST * scale))

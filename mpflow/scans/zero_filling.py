@@ -11,21 +11,22 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mpflow.scans.intensity import spread_over, tissue_threshold
 
+_FREQUENCIES = np.linspace(0, 1, 65)  # as shares of the highest that the voxels can hold
+# The rest were chosen by trial.
 _LENGTHS = 24, 12  # voxels in a run; long ones place the cliff better, short ones fit in the head
 _SHORTEST = 6  # an axis with fewer voxels has too few frequencies to tell
 _FINER = 2  # along an axis this much finer than both others, anatomy itself lacks fine detail
-_RUNS = 4000  # at most this many are looked at
-_FEWEST_RUNS = 60
-_FREQUENCIES = np.linspace(0, 1, 65)  # as shares of the highest that the voxels can hold
-_CLIFF_WIDTH = 0.22  # of those shares; scanners' filters fall within this in the scans we have
-_CLIFF_DEPTH = 20  # the power falls at least this many times over that width
-_ABRUPT = 2.5  # in decibels, the cliff's fall over that before it; a Gaussian blur stays below this
-_WHITE = 0.75  # white noise keeps this share of its power at high frequencies, whatever the chance
-_LEAKAGE = 0.7  # frequency bins from a sharp cliff to where the taper's leakage is that far down
+_FEWEST_RUNS, _RUNS = 60, 4000  # the runs that are needed, and the most that are looked at
+_DARKEST, _AIR = 0.25, 0.5  # a voxel is air below this share of its run, or of the tissue threshold
+_STRONG = 0.9  # runs above this quantile of energy are scaled down to it, so that none dominates
+_CLIFF_WIDTH, _CLIFF_DEPTH = 0.22, 20  # within this span of frequencies, power falls this manyfold
+_ABRUPT = 2.5  # the cliff's fall in decibels, over the fall just before it; a Gaussian has less
+_WHITE = 0.75  # white noise keeps at least this share of its power at high frequencies
+_LEAKAGE = 0.7  # frequency bins by which the taper makes a sharp cliff seem to end later
 
 
 def _spectra(volume: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """The power spectra of runs of voxels along the last axis, and the size of their voxels.
+    """The power spectra of runs of voxels along the last axis, and those voxels' magnitudes.
 
     Each run is a difference between four nearby lines, which leaves noise and little anatomy.
     Runs that meet a mask are left out, since its edge fills the empty band.
@@ -44,7 +45,7 @@ def _spectra(volume: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _falls(spectrum: np.ndarray, width: float) -> np.ndarray:
-    """At each frequency, how many times the power has fallen for good over the last `width`."""
+    """At each frequency, the power `width` earlier, over the highest power from here on."""
     beyond = np.maximum.accumulate(spectrum[::-1])[::-1]
     return np.interp(_FREQUENCIES - width, _FREQUENCIES, spectrum, left=0) / beyond
 
@@ -53,15 +54,15 @@ def _band_edge(volume: np.ndarray, length: int, tissue: float, thick: bool) -> f
     """The frequency of the cliff along the last axis, if runs of this length show one."""
     power, sizes = _spectra(volume, length)
     brightness, energy = sizes.mean(1), power.mean(1)
-    # In air, taking the magnitude spreads the noise into the empty band.
-    inside = (brightness > tissue) & (sizes.min(1) > brightness / 4) & (energy > 0)
+    # Runs that touch air are left out: taking the magnitude there fills the empty band.
+    inside = (brightness > tissue) & (sizes.min(1) > _DARKEST * brightness) & (energy > 0)
     if inside.sum() < _FEWEST_RUNS:
         return None
-    air = power[sizes.max(1) < tissue / 2]
+    air = power[sizes.max(1) < _AIR * tissue]
     power, brightness, energy = power[inside], brightness[inside], energy[inside]
-    # The quietest runs show the noise's band. The others must agree, or their detail would be lost.
+    # The quietest third of the runs shows the cliff best. The rest must agree, or detail is lost.
     quiet = power[np.argsort(energy / brightness**2)[: len(power) // 3]].mean(0)
-    every = (power / np.maximum(energy, np.quantile(energy, 0.9))[:, None]).mean(0)
+    every = (power / np.maximum(energy, np.quantile(energy, _STRONG))[:, None]).mean(0)
     resolution = 2 / length
     width = max(_CLIFF_WIDTH, 2 * resolution)
     falls = _falls(quiet, width)

@@ -45,7 +45,7 @@ def _higher_neighbour(slope: Tensor, down: Tensor, across: Tensor) -> Tensor:
 
 @attrs.frozen
 class Canny:
-    """The mean squared difference between the soft Canny edges of a slice and of its aux."""
+    """The mean squared difference between the soft Canny edges of a slice and of its guide."""
 
     sigma: float = attrs.field(default=1.0, validator=and_(gt(0), le(10)))
     """The smoothing's standard deviation, in pixels."""
@@ -87,7 +87,7 @@ class Canny:
         return edges
 
     def bind(self, context: Context) -> GuidanceLoss:
-        # The end of the aux's field of view is not an edge.
+        # The end of the guide's field of view is not an edge.
         mask = eroded(context.coverage, self._radius + 2)
         aux = self.edges(context.aux, mask)
         return lambda slices: masked_mean((self.edges(slices, mask) - aux).square(), mask)

@@ -9,7 +9,7 @@ from mpflow.toolkit import masked_mean, nmi, soft_bins
 
 @attrs.frozen
 class PixelMse:
-    """The mean squared difference from the aux. It suits only an aux of the same contrast."""
+    """The mean squared difference from the guide. It suits only a guide of the same contrast."""
 
     def bind(self, context: Context) -> GuidanceLoss:
         return lambda slices: masked_mean((slices - context.aux).square(), context.coverage)
@@ -17,7 +17,7 @@ class PixelMse:
 
 @attrs.frozen
 class MutualInformation:
-    """One minus the normalised mutual information of each slice and its aux."""
+    """One minus the normalised mutual information of each slice and its guide."""
 
     bins: int = attrs.field(default=24, validator=and_(ge(2), le(128)))
     """Histogram bins for each image."""
@@ -25,9 +25,7 @@ class MutualInformation:
     """The standard deviation, in bins, of the window that shares a pixel among them."""
 
     def bind(self, context: Context) -> GuidanceLoss:
-        aux = soft_bins(context.aux.flatten(1), self.bins, self.softness)
-        aux = aux * context.coverage.flatten(1)[..., None]
-        covered = context.coverage.flatten(1).any(1)
-        return lambda slices: (
-            (1 - nmi(soft_bins(slices.flatten(1), self.bins, self.softness), aux)) * covered
-        )
+        bins, softness, coverage = self.bins, self.softness, context.coverage.flatten(1)
+        aux = soft_bins(context.aux.flatten(1), bins, softness) * coverage[..., None]
+        covered = coverage.any(1)
+        return lambda slices: (1 - nmi(soft_bins(slices.flatten(1), bins, softness), aux)) * covered

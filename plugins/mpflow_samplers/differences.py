@@ -42,7 +42,7 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
 
 
 def edge_normals(aux: Tensor, coverage: Tensor, edge: float, axes: Axes) -> Tensor:
-    """ξ = ∇g / √(|∇g|² + η²). Where the aux's coverage ends is no edge."""
+    """ξ = ∇g / √(|∇g|² + η²). The border of the guide's coverage does not count as an edge."""
     field = gradient(aux, axes)
     if not coverage.all():
         field *= gradient(coverage, axes) == 0

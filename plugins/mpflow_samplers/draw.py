@@ -34,10 +34,8 @@ class Draw(Geometric):
         r, y = (level**-2 + self.spread**-2) ** -0.5, posterior.measurement
         # Perturbing both terms of the data step by their own noise makes its solution a draw:
         # it adds (I/r² + AᴴA/σ²)⁻¹(ε₁/r + Aᴴε₂/σ). Papandreou and Yuille 2010.
-        image = posterior.prox(
-            clean + r * white_noise(clean, generator),
-            y + posterior.noise * white_noise(y, generator, posterior.slice_axis),
-            (posterior.noise / r) ** 2,
-        )
+        clean = clean + r * white_noise(clean, generator)
+        y = y + posterior.noise * white_noise(y, generator, posterior.slice_axis)
+        image = posterior.prox(clean, y, (posterior.noise / r) ** 2)
         x = renoised(state.x, image, level, lower, self.fresh, generator)
         return State(x, image, state.step + 1)

@@ -21,8 +21,8 @@ from mpflow_samplers.steering import (
 )
 from mpflow_samplers.total_variation import DirectionalTV
 
-_BINS = 20  # starting steps that are tried, spread evenly over the schedule
-_DECREASE, _CURVATURE, _SHRINK, _TRIALS = 1e-3, 0.8, 0.75, 10  # of the Wolfe line search
+_BINS = 20  # starting steps that are tried, spread evenly over the schedule, as in DynamicDPS
+_DECREASE, _CURVATURE, _SHRINK, _TRIALS = 1e-3, 0.8, 0.75, 10  # DynamicDPS's own line search
 
 
 def wolfe_step(
@@ -30,7 +30,7 @@ def wolfe_step(
 ) -> Tensor:
     """Shrinks each slice's step until the loss falls enough, and does not rise steeply there.
 
-    Wolfe's other bound, on a step that is too short, is one that shrinking cannot meet.
+    Wolfe's other condition rejects short steps. It is left out, since shrinking cannot meet it.
     """
     slope = inner(gradient, gradient, PIXELS).sum_to_size(value.shape)
     for _ in range(_TRIALS):
@@ -59,7 +59,7 @@ class DynamicDPS(Geometric):
     level: float = attrs.field(default=1.0, validator=gt(0))
     """The schedule's first noise level."""
     estimate: DirectionalTV = attrs.field(factory=DirectionalTV)
-    """Makes the first estimate. It uses the aux, if there is one."""
+    """Makes the first estimate. It uses the guide, if there is one."""
     tolerance: float = attrs.field(default=1.1, validator=gt(0))
     """Start where the denoiser leaves this many times the first estimate's residual."""
     strength: float = attrs.field(default=0.3, validator=gt(0))
@@ -81,9 +81,8 @@ class DynamicDPS(Geometric):
         return misfit + self.edge_weight * edges + self.ssim_weight * ssim
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
-        solver, unused = self.estimate, torch.Generator(seed.device)
-        start = solver.start(posterior, seed)
-        first = advance(solver, posterior, start, unused, solver.steps).image
+        tv, unused = self.estimate, torch.Generator(seed.device)
+        first = advance(tv, posterior, tv.start(posterior, seed), unused, tv.steps).image
         bins = sorted({index * self.steps // _BINS for index in range(_BINS)})
         noisy = ((first + s * seed.detach(), s) for s in map(self.level_at, bins))
         table = torch.stack([posterior.misfit(posterior.denoise(*pair).image) for pair in noisy])
@@ -112,6 +111,5 @@ class DynamicDPS(Geometric):
         misfit = posterior.misfit(clean.detach())
         better = active & (misfit < carry.least)
         carry = attrs.evolve(carry, least=misfit.where(better, carry.least))
-        return State(
-            x.where(active, state.x), clean.where(better, state.image), state.step + 1, carry
-        )
+        best = clean.where(better, state.image)
+        return State(x.where(active, state.x), best, state.step + 1, carry)

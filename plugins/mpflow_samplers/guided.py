@@ -33,11 +33,10 @@ class Guided:
         time = flow.time_at(self.level) + state.step * interval
         level = flow.level_at(time)
         pull = self.guidance_weight * (level - flow.level_at(time + interval))
-        clean, gradient = through_prior(
-            posterior, state.x / time, level, state.carry, self.squared, pull
-        )
+        noisy, alpha = state.x / time, state.carry
+        clean, gradient = through_prior(posterior, noisy, level, alpha, self.squared, pull)
         # The gradient is with respect to x / t, so this is α_t = α·t². The denoiser magnifies x
         # by 1 / t, and a constant α would be unstable early on.
         correction = time * gradient
         x = state.x + interval * flow.velocity(state.x, clean, time) - correction
-        return State(x, clean - correction, state.step + 1, state.carry)
+        return State(x, clean - correction, state.step + 1, alpha)

@@ -1,10 +1,11 @@
-"""Two ways in which real slices can differ, beside their pixels. Each gives (slices, 1, 1)."""
+"""How real-valued slices differ in their edges and structure. Each gives (slices, 1, 1)."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, conv2d
 
-_PATCH = 32  # pixels a side
+_PATCH = 32  # pixels a side, as in DynamicDPS
+_C1, _C2 = 0.01**2, 0.03**2  # SSIM's stabilising constants, from Wang et al. 2004
 
 
 def _sobel_magnitude(slices: Tensor) -> Tensor:
@@ -23,6 +24,6 @@ def patch_dissimilarity(a: Tensor, b: Tensor) -> Tensor:
     moments = torch.stack([a, b, a * a + b * b, a * b])
     mean_a, mean_b, squares, product = avg_pool2d(moments, _PATCH, ceil_mode=True)
     brightness, shared = mean_a**2 + mean_b**2, mean_a * mean_b
-    luminance = (2 * shared + 0.01**2) / (brightness + 0.01**2)
-    structure = (2 * (product - shared) + 0.03**2) / (squares - brightness + 0.03**2)
+    luminance = (2 * shared + _C1) / (brightness + _C1)
+    structure = (2 * (product - shared) + _C2) / (squares - brightness + _C2)
     return 1 - (luminance * structure).mean((1, 2), keepdim=True)

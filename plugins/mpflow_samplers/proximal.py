@@ -30,8 +30,7 @@ class Proximal:
         return not self.renoise
 
     def start(self, posterior: Posterior, seed: Tensor) -> State:
-        x = posterior.first + self.renoise * self.level * seed
-        return State(x, posterior.first)
+        return State(posterior.first + self.renoise * self.level * seed, posterior.first)
 
     def step(self, posterior: Posterior, state: State, generator: Generator) -> State:
         level = self.level * self.decay**state.step
@@ -40,8 +39,8 @@ class Proximal:
         weight = self.stiffness * (posterior.noise / spread) ** 2
         x = image = posterior.prox(estimate.image, posterior.measurement, weight)
         if posterior.guidance is not None:
-            # Judged after the data step, so that guidance is not spent on what was measured.
-            # The root keeps a few steep pixels from overshooting while the rest hardly move.
+            # The loss is taken after a data step, so that it acts on what was not measured.
+            # The square root keeps a few steep pixels from overshooting while most hardly move.
             pull = guidance_pull(posterior, image, 1.0)
             change = self.guidance_weight * level * pull.sgn() * pull.abs().sqrt()
             x = image = posterior.prox(estimate.image - change, posterior.measurement, weight)

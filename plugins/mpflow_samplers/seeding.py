@@ -22,7 +22,7 @@ def _trial(
 
 
 def _score(posterior: Posterior, image: Tensor, guidance_weight: float) -> Tensor:
-    """log ‖A x − y‖ + weight·L_P of each slice. The logarithm frees it of the operator's scale."""
+    """log ‖A x − y‖ + weight·L_P of each slice. The logarithm removes the operator's scale."""
     score = (posterior.misfit(image) + TINY).log() / 2
     if posterior.guidance is None or not guidance_weight:
         return score

@@ -1,4 +1,4 @@
-"""The gradients that steer a sampler: towards the measurement, and towards the aux."""
+"""The gradients that steer a sampler: towards the measurement, and towards the guide."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from mpflow.toolkit import inner
 
 PIXELS = (1, 2)
 TINY = 1e-20  # an empty slice gives 0 / TINY, and not 0 / 0
-_STRIDE = 0.003  # of bright tissue: the RMS change that a step on the unsquared norm can make
+_STRIDE = 0.003  # the RMS change of a step on ‖A x − y‖, over bright tissue; see `step_size`
 
 
 def value_and_gradient(
@@ -62,7 +62,8 @@ def squared_operator_norm(posterior: Posterior, iterations: int = 8) -> Tensor:
 def step_size(posterior: Posterior, norm: Tensor, squared: bool) -> Tensor:
     """α for a gradient step on ‖A x − y‖² or on ‖A x − y‖, from `norm` = ‖A‖².
 
-    The first is Landweber's step. At 240 × 240 the second is 2.9 for 4× and 5.8 for 8× pixels.
+    The first is Landweber's step. At 240 × 240 the second is 2.9 for 4× and 5.8 for 8× pixels,
+    close to the 3 and 6 that did best in trials.
     """
     pixels = posterior.first.numel() / len(norm)
     return 1 / (2 * norm) if squared else _STRIDE * (pixels / norm).sqrt()

@@ -10,7 +10,7 @@ from mpflow.toolkit import Box, batch_pixels, boxes_around, signal_cells
 from mpflow_samplers.differences import Axes, add_divergence, dot, edge_normals, gradient
 
 _RELAXATION = 1.8  # Eckstein and Bertsekas 1992; ADMM converges for any value below 2
-_HALO = 2  # slices that a block shares with each neighbour, so that no seam shows
+_HALO = 2  # slices that a block shares with each neighbour, to hide seams; chosen by trial
 
 
 @attrs.frozen(eq=False)
@@ -32,9 +32,9 @@ class TotalVariation(Sampler):
     weight: float = attrs.field(default=0.2, validator=gt(0))
     """λ over σ·‖A 1‖/‖1‖, so that it follows the noise and the operator."""
     threshold: float = attrs.field(default=0.035, validator=gt(0))
-    """λ over ADMM's penalty. It sets how fast the result is reached, and not which."""
+    """λ over ADMM's penalty. It changes how fast ADMM converges, but not its result."""
     inner_steps: int = attrs.field(default=2, validator=ge(1))
-    """Steps on the penalty's dual for each data step. More pay where the data step is slow."""
+    """Steps on the penalty's dual for each data step. More help if the data step is slow."""
     nonnegative: bool = True
     """Keep a real image at or above zero."""
     whole_volume: bool = False
@@ -64,7 +64,7 @@ class TotalVariation(Sampler):
         return smooth.clamp_(min=0) if self.nonnegative and not smooth.is_complex() else smooth
 
     def _denoise(self, noisy: Tensor, block: _Block) -> tuple[Tensor, _Block]:
-        """Projected gradient steps on the dual of the penalty's prox, from where they ended."""
+        """Projected gradient steps on the dual of TV denoising, resumed from the last call."""
         normals, dual, flux = block.normals, block.dual, block.flux
         rate = 1 / (4 * len(self._axes))  # 1 / ‖∇‖²
         for _ in range(self.inner_steps):
@@ -83,10 +83,8 @@ class TotalVariation(Sampler):
         reflected, blocks = -state.x, []
         for before in state.carry:
             smooth, block = self._denoise(state.x[before.reach], before)
-            own = reflected[block.tile]
-            own.add_(
-                smooth.narrow(0, block.tile[0].start - block.reach[0].start, len(own)), alpha=2
-            )
+            own, halo = reflected[block.tile], block.tile[0].start - block.reach[0].start
+            own.add_(smooth.narrow(0, halo, len(own)), alpha=2)
             blocks.append(block)
         penalty = self.weight * posterior.noise * posterior.context.gain**0.5 / self.threshold
         fitted = posterior.prox(reflected, posterior.measurement, penalty)
@@ -96,10 +94,10 @@ class TotalVariation(Sampler):
 
 @attrs.frozen
 class DirectionalTV(TotalVariation):
-    """The penalty is λ·Σ|(I − ξξᵀ)∇x|: an edge is cheap where the aux has one that is parallel."""
+    """The penalty is λ·Σ|(I − ξξᵀ)∇x|: an edge is cheap where the guide has a parallel one."""
 
     edge: float = attrs.field(default=0.06, validator=gt(0))
-    """η in ξ = ∇g / √(|∇g|² + η²): the step in the aux g that begins to count as an edge."""
+    """η in ξ = ∇g / √(|∇g|² + η²): the step in the guide g that begins to count as an edge."""
 
     def _normals(self, posterior: Posterior, box: Box) -> Tensor | None:
         aux, coverage = posterior.context.aux[box], posterior.context.coverage[box]

@@ -13,9 +13,9 @@ from mpflow.toolkit import ifft
 
 Slices = list[tuple[Tensor, Tensor]]  # each slice's k-space (coils, rows, cols) and its mask
 
-_LINES = 0.15  # of the sampled extent, on each side of the echo; windows are nearly flat there
-_READOUT = 0.3  # likewise, for the half-width of the taper along the readout
-_FEWEST = 6  # lines, samples of that half-width, and empty places
+# These were chosen by trial.
+_LINES, _READOUT = 0.15, 0.3  # the share used on each side of the echo, across and along readouts
+_FEWEST = 6  # the least number of lines, of samples on each side of the echo, and of empty places
 _EMPTY = 2  # tissue gives the innermost lines more than this times the power of the next
 _STEEPEST = 1.5  # the rise in power over two places; a Siemens filter reaches about 1.15
 _SMOOTHING = 9  # places that are judged together
@@ -23,7 +23,7 @@ _SMOOTHING = 9  # places that are judged together
 
 @attrs.frozen(eq=False)
 class EmptyPlaces:
-    """(coils, samples) from the third of the empty places nearest the middle, and the farthest."""
+    """Noise as (coils, samples), from the third of the places nearest the middle and farthest."""
 
     near: Tensor
     far: Tensor
@@ -62,7 +62,7 @@ def empty_places(slices: Slices) -> EmptyPlaces | None:
         profile = torch.cat(parts, 2).abs().double().square().mean((0, 2))
         return avg_pool1d(profile[None], _SMOOTHING, 1, _SMOOTHING // 2, count_include_pad=False)[0]
 
-    # A ratio at each place, since a filter makes a place dark without making it empty.
+    # Empty places are told by a flat spectrum. Darkness would not do, as filters darken tissue.
     flat = power(inner) < _EMPTY * power(outer)
     # The edge of a head can have a flat spectrum, but its power rises faster than a filter's does.
     level = power(found)

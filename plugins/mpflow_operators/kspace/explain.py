@@ -17,8 +17,8 @@ from mpflow_operators.kspace.negative_tissue import negative_depth
 from mpflow_operators.kspace.prepare import Samples, oversampled_axes, prepare
 from mpflow_operators.kspace.single_coil import SingleCoil, slices_last
 
-_CALIBRATION = 7  # samples across the block around the echo that must be nearly full
-_DENSE = 0.7  # the share of it that is enough
+# These were chosen by trial.
+_CALIBRATION, _DENSE = 7, 0.7  # coil maps need this share of a block this wide around the echo
 _SCALE_SLICES = 12  # at most this many slices give the intensity scale
 _TOLERANCE = 0.015  # with estimated maps, a more exact data step gives no better image
 
@@ -73,7 +73,7 @@ def _several_coils(samples: Samples, scan: KSpace) -> _Model:
 
 
 def _scale(model: _Model, kept: tuple[slice, ...]) -> float:
-    """From a few slices, and from the part of them that the result keeps."""
+    """The intensity scale, from a few slices cropped as the result will be."""
     span = slice(None, None, math.ceil(model.measurement.shape[-1] / _SCALE_SLICES))
     if not model.measurement[..., span].any():
         span = slice(None)

@@ -7,10 +7,11 @@ from mpflow.toolkit import outermost, rayleigh_noise
 from mpflow_operators.kspace.coils.covariance import level_before_filter
 from mpflow_operators.kspace.single_coil import mirrored
 
-_EXCESS = 1.5  # the centre's asymmetry over the noise; chance stays well below this
-_PEAK = 7.0  # the imaginary image's largest value over its noise, likewise
-_ROUNDING = 1e-5  # of the centre's signal
-_FEWEST_PAIRS = 64  # of samples at k and −k, below which the phase cannot be told
+# These were chosen by trial. The first two lie well above what noise alone reaches.
+_EXCESS, _PEAK = 1.5, 7.0  # over the noise: the centre's asymmetry, and the imaginary image's peak
+_CENTRE = 128  # samples that count as the centre
+_ROUNDING = 1e-5  # an asymmetry below this share of the centre's signal is rounding error
+_FEWEST_PAIRS, _FEWEST_LINES = 64, 3  # sampled at both k and −k; fewer cannot show the phase
 
 
 def _rms(samples: Tensor) -> float:
@@ -30,13 +31,13 @@ def real_image_phase(k: Tensor, mask: Tensor) -> tuple[Tensor, float] | None:
         if not here.any():
             continue
         # Pairs on one line through the centre cannot see a phase that varies across that line.
-        if len(here) < _FEWEST_PAIRS or min(paired.any(0).sum(), paired.any(1).sum()) < 3:
+        if len(here) < _FEWEST_PAIRS or any(paired.any(a).sum() < _FEWEST_LINES for a in (0, 1)):
             return None
         phase = torch.exp(0.5j * (here * there).sum().angle())
         origin = samples[samples.shape[0] // 2, samples.shape[1] // 2]
         phases[index] = -phase if (origin / phase).real < 0 else phase  # tissue is positive
         asymmetry = (here / phase - (there / phase).conj()) / 2**0.5
-        strong = ~outermost(paired, 1 - min(128 / len(here), 0.5))[paired]
+        strong = ~outermost(paired, 1 - min(_CENTRE / len(here), 0.5))[paired]
         weak.append(asymmetry[outermost(paired, 0.5)[paired]])
         # A small patch of phase hides in k-space, but stands out in the imaginary image.
         spectrum = k.new_zeros(paired.shape).masked_scatter(paired, asymmetry.to(k.dtype))

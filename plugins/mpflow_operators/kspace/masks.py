@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 from mpflow.toolkit import MpflowError, middle
 
 Pattern = Literal["random", "equispaced", "random-2d"]
+_PLATEAU = 0.1  # 2-D sampling density levels off within this radius; chosen by trial
 
 
 def sampling_mask(
@@ -39,7 +40,7 @@ def sampling_mask(
         density = torch.ones(len(outer), device=device)
         if pattern == "random-2d":  # denser where the signal is
             radius = torch.hypot(outer // cols / rows - 0.5, outer % cols / cols - 0.5)
-            density = 1 / (radius + 0.1) ** 2
+            density = 1 / (radius + _PLATEAU) ** 2
         waits = torch.empty_like(density).exponential_(generator=generator) / density
         chosen = waits.argsort()[:wanted]
     mask.view(-1)[outer[chosen]] = True

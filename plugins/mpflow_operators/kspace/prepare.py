@@ -8,9 +8,9 @@ from torch import Tensor
 from mpflow.toolkit import KSpace, MpflowError, fft, ifft, middle
 from mpflow_operators.kspace.single_coil import slices_first
 
-_SPIKE = 12  # times the mean size of its neighbours; noise never comes near
-_REACH = 3  # samples on each side that count as neighbours
-_MOST_SPIKES = 16  # in a slice
+# These were chosen by trial.
+_SPIKE, _REACH = 12, 3  # a spike is this many times the mean of the samples within this reach
+_MOST_SPIKES, _CENTRE = 16, 12  # the most in a slice; none is sought this near the centre
 
 
 @attrs.frozen(eq=False)
@@ -22,7 +22,7 @@ class Samples:
 
     @property
     def masks(self) -> Tensor:
-        """One for each slice."""
+        """The mask, repeated for each slice."""
         return self.mask.expand(len(self.k), -1, -1)
 
     def density(self, reach: int) -> float:
@@ -45,7 +45,7 @@ def _spikes(size: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     around = (rows[:, None, None] + near[:, None]) % height, (cols[:, None, None] + near) % width
     own, count = size[rows, cols], mask[around].sum((1, 2)) - 1
     found = (own * count > _SPIKE * (size[around].sum((1, 2)) - own)) & (count >= _REACH)
-    found &= down[rows].abs() + across[cols].abs() > 4 * _REACH
+    found &= down[rows].abs() + across[cols].abs() > _CENTRE
     return rows[found], cols[found]
 
 

@@ -6,9 +6,14 @@ from torch import Tensor
 from mpflow.toolkit import ifft, k_squared, outermost
 from mpflow_operators.kspace.empty_places import Slices, has_whole_readouts
 
-_OUTLIER = 16  # times the median power; noise alone passes it once in 65,000 samples at most
-_OUTER_RING, _BOTH_RINGS = 0.15, 0.45  # the shares of the samples that the signal's tail is read in
+_OUTLIER = 16  # times the median power; noise alone passes it once in 2¹⁶ samples at most
+# The rest were chosen by trial.
 SAMPLES_PER_COIL = 8  # a noise scan with fewer tells less than the data does
+_FEWEST_LINES, _OUTER_LINES = 4, 0.6  # the lines needed, and the share of them that is measured
+_DARK, _DARKEST = 1.25, 0.05  # a place is dark up to this many times this quantile of brightness
+_OUTER_RING, _BOTH_RINGS, _RIDGE = 0.15, 0.45, 1 / 16  # shares of k-space's rings and axis ridges
+_LEAST_FALL, _MOST_SIGNAL = 1.5, 0.85  # the least fall between rings; the largest share removed
+_CLEARLY = 1.2  # the edge's estimate is used if it is this many times lower than the other
 
 
 def _beside_the_head(k: Tensor, mask: Tensor) -> Tensor:
@@ -20,19 +25,19 @@ def _beside_the_head(k: Tensor, mask: Tensor) -> Tensor:
     if mask.any(1).sum() < mask.any(0).sum():
         k, mask = k.mT, mask.T
     rows, lines = mask.any(1), mask.any(0)
-    if not has_whole_readouts(mask) or lines.sum() < 4:
+    if not has_whole_readouts(mask) or lines.sum() < _FEWEST_LINES:
         return k[:, 0, :0]
-    outer = outermost(lines[None], 0.6)[0][lines]
+    outer = outermost(lines[None], _OUTER_LINES)[0][lines]
     readouts = k[:, rows][..., lines]
     # Without a taper, the head would ring into the dark places.
     taper = torch.hamming_window(readouts.shape[1], periodic=False, device=k.device).sqrt()
     hybrid = ifft(readouts * (taper / taper.square().mean().sqrt())[:, None], (1,))
     brightness = hybrid[..., ~outer].abs().sum((0, 2))
-    return hybrid[:, brightness <= 1.25 * brightness.quantile(0.05)][..., outer].flatten(1)
+    return hybrid[:, brightness <= _DARK * brightness.quantile(_DARKEST)][..., outer].flatten(1)
 
 
 def sample_covariance(samples: Tensor) -> Tensor:
-    """Of each real component of (coils, samples), without the spikes."""
+    """The covariance of (coils, samples), per real or imaginary part. Spikes are left out."""
     samples = samples.to(torch.complex128)
     power = samples.abs().square().sum(0)
     samples = samples[:, power <= _OUTLIER * power.median()]
@@ -45,9 +50,9 @@ def sample_covariance(samples: Tensor) -> Tensor:
 
 
 def _off_the_axes(mask: Tensor) -> Tensor:
-    """Tissue that the field of view cuts off puts ridges along the axes of k-space."""
-    rows, cols = ((torch.arange(n, device=mask.device) - n // 2).abs() > n / 16 for n in mask.shape)
-    rest = mask & rows[:, None] & cols
+    """The mask without the axes of k-space, where cut-off tissue puts ridges of signal."""
+    rows, cols = (torch.arange(n, device=mask.device) - n // 2 for n in mask.shape)
+    rest = mask & (rows.abs() > _RIDGE * len(rows))[:, None] & (cols.abs() > _RIDGE * len(cols))
     return rest if rest.any() else mask
 
 
@@ -59,16 +64,14 @@ def beyond_the_edge(slices: Slices) -> Tensor:
     slices = [(k, _off_the_axes(mask)) for k, mask in slices]
     outer = [(k, outermost(mask, _OUTER_RING)) for k, mask in slices]
     inner = [(k, outermost(m, _BOTH_RINGS) & ~outermost(m, _OUTER_RING)) for k, m in slices]
-    rings, tails = [], []
-    for chosen in (outer, inner):
-        rings.append(torch.cat([k[:, ring] for k, ring in chosen], 1))
-        tails.append(torch.cat([k_squared(ring)[ring] ** -2 for _, ring in chosen]).mean())
+    rings = [torch.cat([k[:, ring] for k, ring in part], 1) for part in (outer, inner)]
+    tails = [torch.cat([k_squared(m)[m] ** -2 for _, m in part]).mean() for part in (outer, inner)]
     edge = sample_covariance(rings[0])
-    if rings[1].shape[1] < SAMPLES_PER_COIL * len(edge) or not tails[1] > 1.5 * tails[0]:
+    if rings[1].shape[1] < SAMPLES_PER_COIL * len(edge) or not tails[1] > _LEAST_FALL * tails[0]:
         return edge
     signal = (sample_covariance(rings[1]) - edge) * tails[0] / (tails[1] - tails[0])
     variances, axes = torch.linalg.eigh(edge)
-    left = (axes.mH @ signal @ axes).diagonal().real.clamp(0 * variances, 0.85 * variances)
+    left = (axes.mH @ signal @ axes).diagonal().real.clamp(0 * variances, _MOST_SIGNAL * variances)
     least = variances[0] * (len(edge) > 1)  # the quietest mix of several coils has little signal
     return (axes * (variances - left).clamp(min=least)) @ axes.mH
 
@@ -78,4 +81,4 @@ def quietest_covariance(slices: Slices) -> Tensor:
     beside = torch.cat([_beside_the_head(samples, m) for samples, m in slices], 1)
     estimates = [beyond_the_edge(slices), *([sample_covariance(beside)] if beside.numel() else [])]
     # The first is an extrapolation, so it must win clearly.
-    return estimates[0 if 1.2 * estimates[0].trace().real < estimates[-1].trace().real else -1]
+    return estimates[0 if _CLEARLY * estimates[0].trace().real < estimates[-1].trace().real else -1]

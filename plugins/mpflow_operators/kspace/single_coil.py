@@ -38,7 +38,7 @@ class MaskedFourier(ForwardOperator):
 
     @cached_property
     def _ramps(self) -> tuple[Tensor, Tensor]:
-        """They centre the FFT of (slices, rows, cols). The second also applies the mask."""
+        """Two phase ramps that centre the FFT of each slice. The second also applies the mask."""
         before, after = centring_ramps(self.sampled.shape[:2], self.sampled.device)
         return before, after * slices_first(self.sampled).contiguous()
 

@@ -1,4 +1,4 @@
-"""Reading a profile from the scan, and hedging where the scan leaves doubt."""
+"""Reading the slice profile from a scan, and blending profiles where it leaves doubt."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,12 +11,15 @@ from mpflow_operators.image.profiles.matrices import PROFILES, Profile
 from mpflow_operators.image.profiles.network import WEIGHTS
 
 Blend = dict[Profile, float]  # shares that sum to 1
-_NEGLIGIBLE = 0.2  # a smaller share is dropped
-_TEMPER = 0.85  # the network is this much too sure of heads that it has not seen
-_ALIKE = 2.0  # axes whose voxel sizes are within this ratio were most likely acquired alike
 # Slices that lie in pairs overlap as Gaussian ones do. In training heads, the log odds of a
 # Gaussian rose by about this much for each slice spacing between the passes.
 _PAIRED = 6.0
+# The rest were chosen by trial.
+_NEGLIGIBLE = 0.2  # a profile with a smaller share is dropped
+_TEMPER = 0.85  # scales the network's logits, as it is too sure of heads that it has not seen
+_ALIKE, _SAME_WIDTH = 2.0, 0.05  # axes share a profile within this spacing ratio and width error
+_BOX_ODDS_MM2, _BOX_ODDS_RANGE = 2.6, (0.1, 0.7)  # a box's prior odds are this over spacing²
+_SINC_ODDS = 3  # a Gaussian does this many times the harm on truncated k-space as on a box
 # Thickness over spacing. Slices with a gap were excited one by one, so are not truncated k-space.
 _WIDE_GAP, _GAP, _ZERO_FILLED = 0.7, 0.95, 1.7
 
@@ -37,14 +40,13 @@ def _evidence(levels: Levels, spacing: np.ndarray, axis: int, width: float) -> n
 
 
 def _blend(evidence: np.ndarray, size: float, width: float) -> Blend:
-    """A wrong profile costs about its error squared, so the likely ones' mean costs least.
+    """The mean of the likely profiles, which has the least expected squared error.
 
-    The odds favour a Gaussian less as voxels shrink: interpolation then leaves little to gain,
-    and assuming too much blur loses more than that. On truncated k-space it loses three times
-    what it does on a box.
+    Small voxels favour the sharp profiles: there is little blur to undo, and undoing too much
+    does harm, above all on truncated k-space.
     """
-    sharp = np.clip(2.6 / size**2, 0.1, 0.7)
-    odds = {"gaussian": 1, "box": sharp, "sinc": 3 * sharp * (width > _GAP)}
+    sharp = np.clip(_BOX_ODDS_MM2 / size**2, *_BOX_ODDS_RANGE)
+    odds = {"gaussian": 1, "box": sharp, "sinc": _SINC_ODDS * sharp * (width > _GAP)}
     shares = np.exp(evidence - evidence.max()) * [odds[name] for name in PROFILES]
     shares[shares < _NEGLIGIBLE * shares.sum()] = 0
     return {name: float(s / shares.sum()) for name, s in zip(PROFILES, shares, strict=True) if s}
@@ -53,7 +55,7 @@ def _blend(evidence: np.ndarray, size: float, width: float) -> Blend:
 def choose_profiles(
     versions: Sequence[Levels], spacing: np.ndarray, widths: Mapping[int, float], displaced: float
 ) -> dict[int, Blend]:
-    """For each axis in `widths`. It is Gaussian unless the scan shows a sharper profile.
+    """The profile of each axis in `widths`. It is Gaussian unless the scan shows a sharper profile.
 
     The evidence is the mean over these versions of one scan, whose passes lie `displaced` slice
     spacings apart.
@@ -63,7 +65,7 @@ def choose_profiles(
         for axis, width in widths.items()
     }
     bias = _PAIRED * displaced * np.equal(PROFILES, "gaussian")
-    chosen: dict[int, Blend] = {}
+    chosen: dict[int, Blend] = {axis: {"gaussian": 1.0} for axis in widths}
     for axis, width in widths.items():
         alike = [
             logits - bias
@@ -71,12 +73,11 @@ def choose_profiles(
             for logits in readings
             if logits is not None
             and spacing[[axis, other]].max() < _ALIKE * spacing[[axis, other]].min()
-            and np.isclose(widths[other], width, rtol=0.05)
+            and np.isclose(widths[other], width, rtol=_SAME_WIDTH)
         ]
-        # Their mean and not their sum, as the axes of one head err together.
-        chosen[axis] = (
-            _blend(np.mean(alike, 0, float), spacing[axis], width) if alike else {"gaussian": 1.0}
-        )
+        # Their mean and not their sum, as the axes of one head make the same mistakes.
+        if alike:
+            chosen[axis] = _blend(np.mean(alike, 0, float), spacing[axis], width)
     return chosen
 
 

@@ -12,7 +12,10 @@ from mpflow_operators.image.profiles.cues import WINDOW, profile_cues
 from mpflow_operators.image.profiles.matrices import PROFILES, along, profile_matrix
 
 Example = tuple[np.ndarray, np.ndarray, int]  # the two kinds of cue, and an index of `PROFILES`
-_VOXELS = 500_000
+_VOXELS = 500_000  # the most in a block; this and the ranges and chances below were chosen by trial
+_SIZES_MM, _NOISES, _MASK_LEVELS = (1.6, 9), (0.003, 0.13), (0.02, 0.12)  # ranges to draw from
+_AXIS_COUNTS, _EQUAL = (0.48, 0.44, 0.08), 0.7  # chances of 1, 2 or 3 coarse axes, and of one size
+_NOISY, _MAGNITUDE, _MASKED = 0.85, 0.6, 0.25  # chances of each way of saving a scan
 
 
 def phantom_scans(voxel: float, seed: int) -> Iterator[TrainingScan]:
@@ -28,8 +31,9 @@ def phantom_scans(voxel: float, seed: int) -> Iterator[TrainingScan]:
 def _geometry(scan: TrainingScan, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The shape of a block of the scan, and of that block once it is coarse."""
     sharp = sorted({axis for normal in scan.normals for axis in range(3) if axis != normal})
-    axes = rng.permutation(sharp)[: rng.choice([1, 2, 3], p=[0.48, 0.44, 0.08])]
-    sizes = np.exp(rng.uniform(np.log(1.6), np.log(9), 1 if rng.random() < 0.7 else len(axes)))
+    axes = rng.permutation(sharp)[: rng.choice([1, 2, 3], p=_AXIS_COUNTS)]
+    least, most = np.log(_SIZES_MM)
+    sizes = np.exp(rng.uniform(least, most, 1 if rng.random() < _EQUAL else len(axes)))
     whole, factors = np.array(scan.volume.shape), np.ones(3)
     factors[axes] = np.maximum(sizes / np.take(scan.spacing, axes), 1.5)
     shape = np.where(rng.random(3) < 0.5, whole, rng.uniform(0.25, 1, 3) * whole)
@@ -44,10 +48,11 @@ def _geometry(scan: TrainingScan, rng: np.random.Generator) -> tuple[np.ndarray,
 
 def _as_saved(clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """With noise, as a magnitude or not, and with its background masked or not."""
-    noise = np.exp(rng.uniform(np.log(0.003), np.log(0.13))) * (rng.random() < 0.85)
+    noise = np.exp(rng.uniform(*np.log(_NOISES))) * (rng.random() < _NOISY)
     real, imaginary = np.float32(noise) * rng.standard_normal((2, *clean.shape), np.float32)
-    saved = np.sqrt((clean + real) ** 2 + imaginary**2) if rng.random() < 0.6 else clean + real
-    return saved * (clean > rng.uniform(0.02, 0.12)) if rng.random() < 0.25 else saved
+    noisy = clean + real
+    saved = np.sqrt(noisy**2 + imaginary**2) if rng.random() < _MAGNITUDE else noisy
+    return saved * (clean > rng.uniform(*_MASK_LEVELS)) if rng.random() < _MASKED else saved
 
 
 def examples(scan: TrainingScan, rng: np.random.Generator) -> Iterator[Example]:

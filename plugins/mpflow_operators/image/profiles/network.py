@@ -18,9 +18,8 @@ class ProfileNetwork(nn.Module):
         self.edge_norm = nn.BatchNorm1d(EDGE_CUES, affine=False)
         self.whole_norm = nn.BatchNorm1d(SPECTRAL_CUES, affine=False)
         self.edge = nn.Sequential(nn.Linear(EDGE_CUES, 32), nn.ReLU(), nn.Linear(32, 16), nn.ReLU())
-        self.head = nn.Sequential(
-            nn.Linear(16 + SPECTRAL_CUES, 64), nn.SiLU(), nn.Linear(64, len(PROFILES))
-        )
+        inputs = 16 + SPECTRAL_CUES
+        self.head = nn.Sequential(nn.Linear(inputs, 64), nn.SiLU(), nn.Linear(64, len(PROFILES)))
 
     def forward(self, edges: Tensor, whole: Tensor) -> Tensor:
         """Logits of `PROFILES`, from (scans, edges, cues) and (scans, cues)."""

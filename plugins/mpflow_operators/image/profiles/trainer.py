@@ -13,7 +13,7 @@ from mpflow.training.loop import Schedule, fit, is_leader
 from mpflow_operators.image.profiles.cues import EDGES
 from mpflow_operators.image.profiles.network import WEIGHTS, ProfileNetwork
 
-_BATCH, _EDGES_SHOWN = 96, 64
+_BATCH, _EDGES_SHOWN = 96, 64  # a step's examples, and the edges of each; chosen by trial
 
 
 @attrs.frozen

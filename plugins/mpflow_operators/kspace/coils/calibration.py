@@ -1,4 +1,4 @@
-"""From the coils of a file to white, compressed coils and their maps."""
+"""From the coils of a file to fewer, virtual coils with white noise, and their maps."""
 
 from itertools import takewhile
 
@@ -11,14 +11,15 @@ from mpflow_operators.kspace.coils.maps import Fit, central_samples, fit_maps, r
 from mpflow_operators.kspace.coils.smooth_maps import cosines, expand
 from mpflow_operators.kspace.prepare import Samples
 
-_BATCH = 32  # coil images fitted at a time
+_BATCH = 32  # coil images fitted at a time; this and the rest were chosen by trial
+_TISSUE = 0.01  # of a slice's peak power; brighter pixels count as tissue
 _FAINT = 0.5  # a virtual coil with less signal than this, over the noise power, is dropped
-_MOST_LOST = 0.01  # of the signal's energy, however noisy the scan
+_MOST_LOST = 0.01  # but never more than this share of the signal's energy
 
 
 @attrs.frozen(eq=False)
 class CoilArray:
-    """Arrays are (slices, coils, rows, cols). They explain the root-sum-of-squares image."""
+    """Arrays are (slices, coils, rows, cols). The maps act on the root-sum-of-squares image."""
 
     samples: Tensor  # of the virtual coils, whose noise is white
     maps: Tensor  # of the virtual coils
@@ -32,7 +33,7 @@ def mix(matrix: Tensor, coils: Tensor) -> Tensor:
 
 
 def _fits(y: Tensor, mask: Tensor, may_be_real: bool) -> list[Fit]:
-    """With a real image if every slice allows it, which halves the unknowns; else complex."""
+    """Fits the maps with a real image, which halves the unknowns, if every slice allows it."""
     depth = max(_BATCH // y.shape[1], 1)
     batches = list(zip(y.split(depth), mask.split(depth), strict=True))
     real = (fit_maps(*batch, real=True) for batch in batches if may_be_real)
@@ -44,7 +45,7 @@ def _compression(coarse: Tensor, pixels: int) -> Tensor:
     """(slices, virtual coils, coils): each slice's principal components, down to the noise."""
     flat, power = coarse.flatten(2), root_sum_of_squares(coarse) ** 2
     energies, vectors = torch.linalg.eigh(flat @ flat.mH)  # weakest first
-    tissue = (power > 0.01 * power.amax((1, 2), keepdim=True)).float().mean((1, 2)) * pixels
+    tissue = (power > _TISSUE * power.amax((1, 2), keepdim=True)).float().mean((1, 2)) * pixels
     faint = energies <= _FAINT * 2 * tissue[:, None]
     little = energies.cumsum(1) <= _MOST_LOST * energies.sum(1, keepdim=True)
     dropped = min(int((faint & little).sum(1).min()), flat.shape[1] - 1)

@@ -1,4 +1,4 @@
-"""The noise of raw k-space, as it lies over the head."""
+"""The noise of raw k-space at the head, where no filter has lowered it."""
 
 import math
 
@@ -15,7 +15,7 @@ from mpflow_operators.kspace.quiet_samples import (
     sample_covariance,
 )
 
-_MOST_SLICES = 16  # that are looked at
+_MOST_SLICES = 16  # that are looked at; this and the next two were chosen by trial
 _OTHER_GAIN = 2  # quiet samples with more than this times a noise scan's power overrule it
 _FILTERED = 1.3  # two readings of unfiltered noise differ in power by less, apart from chance
 _CHANCE = 6  # over the root of a sample count: about three standard errors, as samples overlap
@@ -23,7 +23,7 @@ _PASSBAND = 0.6  # of the readout's field of view; a Siemens receiver's filter i
 
 
 def _power_ratio(covariance: Tensor, reference: Tensor) -> float:
-    """How many times stronger its noise is. Any signal in it lies in a few directions only."""
+    """How many times stronger its noise is. The median skips the few directions with signal."""
     ratios = torch.linalg.eigvals(torch.linalg.pinv(reference, hermitian=True) @ covariance).real
     return float(ratios.median())
 

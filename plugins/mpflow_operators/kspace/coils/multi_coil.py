@@ -11,6 +11,9 @@ from torch import Tensor
 from mpflow.toolkit import conjugate_gradients
 from mpflow_operators.kspace.single_coil import MaskedFourier, slices_first, slices_last
 
+# A simulated coil's distance from the centre, its random extra, and its fall-off; chosen by trial.
+_RADIUS, _EXTRA, _SOFTENING, _FALL = 1.45, 0.4, 0.3, 0.75
+
 
 @attrs.frozen(eq=False, slots=False)
 class MultiCoil(MaskedFourier):
@@ -74,11 +77,7 @@ class MultiCoil(MaskedFourier):
         start = slices_first(x).contiguous()
         target = slices_first(self.adjoint(y)).contiguous() - self._normal(start)
         change = conjugate_gradients(
-            lambda v: self._normal(v) + weight * v,
-            target,
-            self.iterations,
-            self.tolerance,
-            axes=(1, 2),
+            lambda v: self._normal(v) + weight * v, target, self.iterations, self.tolerance, (1, 2)
         )
         return slices_last(start + change)
 
@@ -90,9 +89,8 @@ def ring_of_coils(shape: tuple[int, int], coils: int, generator: torch.Generator
     position = torch.complex(*torch.meshgrid(y, x, indexing="ij"))
     turn, reach, *phase = torch.rand(5, device=device, generator=generator)
     angles = 2 * torch.pi * (torch.arange(coils, device=device) / coils + turn)
-    offsets = position - torch.polar(1.45 + 0.4 * reach.expand(coils), angles)[:, None, None]
-    maps = torch.sgn(offsets) / (0.3 + offsets.abs() ** 2) ** 0.75
+    offsets = position - torch.polar(_RADIUS + _EXTRA * reach.expand(coils), angles)[:, None, None]
+    maps = torch.sgn(offsets) / (_SOFTENING + offsets.abs() ** 2) ** _FALL
     terms = position.real, position.imag, position.abs() ** 2
     parts = [4 * (amount - 0.5) * term for amount, term in zip(phase, terms, strict=True)]
-    ramp = torch.stack(parts).sum(0)
-    return (maps / maps.norm(dim=0) * torch.exp(1j * ramp))[..., None]
+    return (maps / maps.norm(dim=0) * torch.exp(1j * torch.stack(parts).sum(0)))[..., None]

@@ -4,7 +4,7 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-TERMS = 16  # along each axis
+TERMS = 16  # cosines along each axis; this and the rest were chosen by trial
 _SPAN = 1.25  # fields of view that the cosines span, so that maps need not be flat at the edge
 _KNEE = 1.5  # cycles in the field of view, above which the prior's spectrum falls
 _SLOPES = (2.5, 4.0, 5.5, 7.0)  # of that fall; small coils near the head need the gentle ones
