@@ -3,6 +3,7 @@ import pytest
 from scipy import ndimage
 
 import mpflow
+from mpflow.data.phantom import head_phantom
 from mpflow.scans.intensity import intensity_scale
 from mpflow.scans.levels import image_levels
 from mpflow.scans.types import Image
@@ -59,6 +60,18 @@ def test_dark_tissue_and_rayleigh_air_are_no_offset(slab, block, contrast, level
         scan = noisy(head[contrast].data, level)
         assert levels_of(scan).offset == 0
         assert levels_of(np.abs(scan)).offset == 0
+
+
+@pytest.mark.parametrize("factors", [[1, 1, 5], [4, 4, 1]])
+def test_white_matter_that_covers_two_faces_of_a_crop_is_no_offset(factors):
+    crop = head_phantom((64, 72, 30))["t2"]
+    scan = mpflow.simulate(crop, settings={"operator": {"factors": factors}}).scan
+    assert image_levels(scan).offset == 0
+
+
+def test_an_offset_is_found_where_the_head_touches_four_faces(slab):
+    scan = noisy(np.pad(slab["t2"].data[:, 20:-20], ((20, 20), (0, 0), (0, 0))), 10) + 300
+    assert levels_of(scan).offset == pytest.approx(300, abs=3)
 
 
 @pytest.mark.parametrize("side", [10, 60])
