@@ -26,14 +26,14 @@ def report(
     Parameters
     ----------
     result
-        An output of `mpflow reconstruct`, with its .mpflow.json beside it, or a folder that
-        `mpflow visit` wrote.
+        An output of `mpflow reconstruct`, with its .mpflow.json beside it, or the folder
+        or an image of a visit that `mpflow visit` or `mpflow cohort` wrote.
     scans
         The scans that it was made from, as they were given then.
     aux
         A guide that it was made with. May be repeated.
     output
-        The page. By default RESULT_report.html, or report.html in a visit's folder.
+        The page. By default RESULT_report.html, or a visit's own report.
     """
     limit_threads(threads)
     with progress_bar() as progress:

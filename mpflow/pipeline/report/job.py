@@ -11,8 +11,8 @@ from mpflow.pipeline.failures import explaining_failures
 from mpflow.pipeline.reconstruct.files import is_report, report_path
 from mpflow.pipeline.reconstruct.inputs import Sources, listed
 from mpflow.pipeline.report.stored_result import result_page
-from mpflow.pipeline.report.stored_visit import visit_page
-from mpflow.pipeline.visit.result import REPORT
+from mpflow.pipeline.report.stored_visit import find_record, visit_page
+from mpflow.pipeline.visit.result import RECORD, REPORT
 from mpflow.pipeline.visit.series import find_series
 from mpflow.protocols import Progress, silent
 from mpflow.scans.atomic import atomic, check_outputs
@@ -28,23 +28,24 @@ def report(
     device: str | torch.device | None = None,
     progress: Progress = silent,
 ) -> Path:
-    """Write the page for a result of `reconstruct`, or for a folder that `visit` wrote.
+    """Write the page for a result of `reconstruct`, or for a visit of `visit` or `cohort`.
 
     `scan` and `aux` are what that job was given, and other files are refused. By default the page
-    is RESULT_report.html, or report.html in the visit's folder.
+    is RESULT_report.html, or the visit's own report.
     """
     result, inputs = Path(result), [*listed(scan), *listed(aux)]
     if not result.exists():
         raise MpflowError(f"{result}: no such file or folder")
-    usual = result / REPORT if result.is_dir() else report_path(result)
+    visit = find_record(result)
+    usual = visit.with_name(visit.name.replace(RECORD, REPORT)) if visit else report_path(result)
     page = usual if output is None else Path(output)
     check_outputs([page], [result, *inputs])
     if page.exists() and page.suffix.lower() not in (".html", ".htm") and not is_report(page):
         raise MpflowError(f"{page}: it exists, and is not a report; choose a name ending in .html")
-    if not result.is_dir():
+    if not visit:
         text = result_page(result, scan, aux, choose_device(device), progress)
     elif paths := [Path(path) for path in inputs if isinstance(path, str | os.PathLike)]:
-        text = visit_page(result, find_series(paths))
+        text = visit_page(visit, find_series(paths))
     else:
         raise MpflowError(f"{result}: a visit's report needs the paths of its inputs")
     with atomic(page) as [draft]:

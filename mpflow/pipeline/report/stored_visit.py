@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, voxel_sizes
 from mpflow.errors import MpflowError
 from mpflow.pipeline.report.verdict import Record, guides_of
 from mpflow.pipeline.report.visit_page import render_visit_page
-from mpflow.pipeline.visit.result import RECORD, VisitResult
+from mpflow.pipeline.visit.result import RECORD, VisitResult, earlier_files
 from mpflow.pipeline.visit.series import Series, load_series
 from mpflow.recipe import read_sidecar
 from mpflow.scans.contrasts import suffix_of
@@ -23,15 +23,24 @@ _POINTS = 20_000  # voxels of a stack that are compared with its result
 _ALIKE = 0.7
 
 
-def _read_record(folder: Path) -> Record:
+def find_record(result: Path) -> Path | None:
+    """The record of a visit, from its folder or from one of its images. A cohort prefixes names."""
+    folder = result if result.is_dir() else result.parent
+    records = sorted(folder.glob(f"*{RECORD}"), key=lambda path: (path.name != RECORD, path))
+    if not result.is_dir():
+        return next((path for path in records if result in earlier_files(folder, path.name)), None)
+    if not records:
+        raise MpflowError(f"{folder}: it holds no {RECORD}, so `visit` did not write it")
+    return records[0]
+
+
+def _read_record(path: Path) -> Record:
     try:
-        record = read_sidecar((folder / RECORD).read_text("utf-8"))
-        if not {"recipe", "grid", "inputs", "contrasts"} <= record.keys():
+        record = read_sidecar(path.read_text("utf-8"))
+        if not {"recipe", "grid", "inputs", "contrasts", "files"} <= record.keys():
             raise ValueError("it is not a visit's record")
-    except FileNotFoundError as error:
-        raise MpflowError(f"{folder}: it holds no {RECORD}, so `visit` did not write it") from error
     except (OSError, ValueError, AttributeError) as error:
-        raise MpflowError(f"{folder / RECORD}: it cannot be read: {error}") from error
+        raise MpflowError(f"{path}: it cannot be read: {error}") from error
     return record
 
 
@@ -63,12 +72,14 @@ def _loaded(folder: Path, name: str, label: str, found: Sequence[Series], voxel:
     return one
 
 
-def visit_page(folder: Path, found: Sequence[Series]) -> str:
+def visit_page(record_file: Path, found: Sequence[Series]) -> str:
     """`found` are the series in the visit's inputs and guides."""
-    record = _read_record(folder)
+    record, folder = _read_record(record_file), record_file.parent
     voxel, contrasts = voxel_sizes(np.array(record["grid"]["affine"]))[0], record["contrasts"]
     stacks = {name for contrast in contrasts.values() for name in contrast["stacks"]}
-    volumes = {label: read_image(folder / f"{label}.nii.gz") for label in contrasts}
+    # The list of files begins with the images, in the order of the contrasts.
+    images = zip(contrasts, record["files"], strict=False)
+    volumes = {label: read_image(folder / name) for label, name in images}
     series = {one.name: one.leave_out("the record does not use it") for one in found}
     for entry in (entry for entry in record["inputs"] if not entry["left_out"]):
         name, label = entry["name"], entry["contrast"]

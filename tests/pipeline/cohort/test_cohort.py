@@ -434,3 +434,14 @@ def test_a_named_operator_runs_on_the_sharp_scans_of_the_named_contrast(add, run
     alone = mpflow.reconstruct(root / T2, root / T1, **options).data
     saved = nib.load(tmp_path / "out" / RESULT).get_fdata()
     np.testing.assert_allclose(saved, alone, atol=1e-4 * alone.max())
+
+
+@pytest.mark.parametrize("given", ["sub-01/anat", RESULT])
+def test_a_visit_of_a_cohort_can_be_reported_again(add, run, tmp_path, given):
+    raw = add("sub-01_T2w", "sub-01_T1w", "sub-01_ce-gad_T1w")
+    run()
+    page = tmp_path / "out/sub-01/anat/sub-01_report.html"
+    first = page.read_bytes()
+    page.unlink()
+    assert mpflow.report(tmp_path / "out" / given, raw / "sub-01/anat") == page
+    assert page.read_bytes() == first
