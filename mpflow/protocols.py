@@ -28,11 +28,23 @@ def silent(what: str, done: int, total: int) -> None:
     """The `Progress` that reports nothing."""
 
 
+class _Completed:
+    """It keeps the part's other attributes, as a seeder may read the settings of its sampler."""
+
+    _from: tuple[type, Any]  # the protocol and the part
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._from[1], name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return complete, self._from
+
+
 @cache
 def _defaults(protocol: type) -> tuple[type, list[str]]:
     names = {name for base in protocol.__mro__ for name in vars(base)}
     members = [name for name in {*names, *protocol.__annotations__} if not name.startswith("_")]
-    return type(protocol.__name__, (protocol,), {}), members
+    return type(protocol.__name__, (_Completed, protocol), {}), members
 
 
 def complete(protocol: type, part: Any) -> Any:
@@ -41,7 +53,11 @@ def complete(protocol: type, part: Any) -> Any:
         return part
     blank, members = _defaults(protocol)
     whole = blank()
-    vars(whole).update({name: getattr(part, name) for name in members if hasattr(part, name)})
+    whole._from = protocol, part
+    for name in (name for name in members if hasattr(part, name)):
+        # A setting that happens to share a method's name, such as `contrasts`, is not that method.
+        if callable(own := getattr(part, name)) or not callable(getattr(protocol, name, None)):
+            vars(whole)[name] = own
     return whole
 
 
@@ -84,6 +100,10 @@ class ForwardOperator(Protocol):
         """The data step: argmin over v of ‖A v − y‖² + weight·‖v − x‖²."""
         residual = y - self.forward(x)
         return x + damped_least_squares(self.forward, self.adjoint, residual, weight, _ITERATIONS)
+
+    def is_kspace(self, y: Tensor) -> bool:
+        """Whether the measurement is k-space, and not an image. By default, if it is complex."""
+        return y.is_complex()
 
     def select(self, axis: int, span: slice) -> "ForwardOperator":
         """The operator for these slices of a free axis. By default, all are measured alike."""

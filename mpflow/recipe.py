@@ -263,9 +263,13 @@ def load_recipe(source: RecipeSource = "default", settings: Settings = ()) -> Re
     for change in changes:
         table = _override(table, change)
     recipe = from_table(table)
-    for name in _when(table):  # so that a slip fails now, and not on some later scan
-        registry().find("operator", name)
-        if recipe.for_operator(name).layout != recipe.layout:
+    inferable = registry().inferable_operators().values()
+    possible = inferable if recipe.operator is None else [type(recipe.operator)]
+    for name, special in _when(table).items():  # so that a slip fails now, not on some later scan
+        if registry().find("operator", name) not in possible:
+            # Its operator cannot run, and these settings must not be held against another.
+            special = {key: value for key, value in special.items() if key != "operator"}
+        if attrs.evolve(recipe, when={name: special}).for_operator(name).layout != recipe.layout:
             raise MpflowError(
                 f"when.{name}.layout comes too late, as it is needed to read the scan"
             )

@@ -16,9 +16,16 @@ def describe(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
+def operator_sentence(name: str, findings: Mapping[str, Any]) -> str:
+    """For an operator that does not put its findings into words itself."""
+    return f"measured by the operator '{name}'" + (
+        f", with {describe(findings)}" if findings else ""
+    )
+
+
 def scan_sentence(inferred: Mapping[str, Any]) -> str:
     """What was read from a scan."""
-    what = inferred.get("summary") or f"measured by the operator '{inferred['operator']}'"
+    what = inferred.get("summary") or operator_sentence(inferred["operator"], {})
     contrast, noise = inferred["contrast"], inferred["noise"] / inferred["scale"]
     return f"{what}. Its contrast is {contrast}, and its noise {noise:.1%} of bright tissue."
 

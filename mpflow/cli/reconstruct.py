@@ -70,7 +70,7 @@ def reconstruct(
         )
     print(f"Scan: {scan_sentence(result.inferred)}")
     for path, found in zip(aux, result.inferred.get("guides", ()), strict=True):
-        print(f"Guide {path.name}: {guide_sentence(found)}")
+        print(f"Guide {path.name}: {guide_sentence(found)} Its contrast is {found['contrast']}.")
     for note in result.inferred.get("notes", ()):
         print(f"Note: {note}.")
     print(

@@ -34,10 +34,14 @@ class Simulation:
         return float(1 / self.scan.mask.mean()) if isinstance(self.scan, KSpace) else None
 
 
-def _as_scan(y: np.ndarray, operator: ForwardOperator, truth: Image) -> Image | KSpace:
-    if y.ndim < 3:
-        raise MpflowError("this operator's measurement is not one image, so it cannot be saved")
-    if not np.iscomplexobj(y):
+def _as_scan(measured: torch.Tensor, operator: ForwardOperator, truth: Image) -> Image | KSpace:
+    y, is_kspace = measured.numpy(), operator.is_kspace(measured)
+    if y.ndim < 3 or (y.ndim > 3 and not is_kspace) or is_kspace != measured.is_complex():
+        raise MpflowError(
+            "this operator's measurement is not one image of real numbers, nor complex k-space, "
+            "so it cannot be saved"
+        )
+    if not is_kspace:
         affine = regrid(truth.affine, truth.data.shape, y.shape)
         return Image(y, affine, truth.source, truth.contrast, forms=truth.forms)
     mask = np.asarray(operator.sampled, bool) & np.ones((*y.shape[-3:-1], 1), bool)
@@ -71,7 +75,7 @@ def simulate(
     operator, _ = build_operator(chosen.operator, truth.data.shape, generator)
     level = noise * intensity_scale(truth.data)
     y = measure(operator, torch.from_numpy(truth.data), level, generator, rician)
-    scan = _as_scan(y.numpy(), operator, truth)
+    scan = _as_scan(y, operator, truth)
     if output is not None:
         with atomic(Path(output)) as [draft]:
             write_scan(draft, scan)

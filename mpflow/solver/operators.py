@@ -48,8 +48,10 @@ def linear_estimate(
 def seen_through(
     operator: ForwardOperator, aux: Tensor, y: Tensor, noise: float, gain: float
 ) -> Tensor:
-    """The guide, blurred as the measurement y was. Aliasing would mislead, so it gets none."""
-    return aux if y.is_complex() else linear_estimate(operator, operator.forward(aux), noise, gain)
+    """The guide, blurred as the measurement y was. The aliasing of k-space would only mislead."""
+    if operator.is_kspace(y):
+        return aux
+    return linear_estimate(operator, operator.forward(aux), noise, gain).real
 
 
 def adjoint_error(operator: ForwardOperator, like: Tensor, generator: Generator) -> float:

@@ -93,6 +93,9 @@ class SliceOperator(ForwardOperator):
     def prox(self, x: Tensor, y: Tensor, weight: Tensor | float) -> Tensor:
         return self.plane.slices(self.operator.prox(self.plane.volume(x), y, weight))
 
+    def is_kspace(self, y: Tensor) -> bool:
+        return self.operator.is_kspace(y)
+
     def energy(self, y: Tensor) -> Tensor:
         """The squared norm of each slice's share of a measurement."""
         if not self.separable:

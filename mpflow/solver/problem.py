@@ -39,6 +39,10 @@ class Problem:
     guides: tuple[Guide, ...] = ()  # the best first; views take turns with them
     contrast: str = ANY
 
+    def has_phase(self, x: Tensor) -> bool:
+        """Whether x, with any phase that the operator gives it, is shown as its magnitude."""
+        return x.is_complex() or self.operator.is_kspace(self.measurement)
+
     def misfit(self, x: Tensor) -> float:
         """The RMS of A x − y over the numbers measured, in units of the noise."""
         residual = self.operator.forward(x).sub(self.measurement)

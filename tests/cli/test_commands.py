@@ -35,7 +35,7 @@ def test_reconstruct_says_what_it_inferred(run, scan, block):
     assert status == 0
     assert "voxels of 1 × 1 × 4 mm, refined to 1 × 1 × 1 mm" in said
     assert re.search(r"^Scan: .*contrast is t2", said, re.MULTILINE)
-    assert "Guide sub-1_T1w.nii: " in said
+    assert re.search(r"^Guide sub-1_T1w\.nii: .*contrast is t1", said, re.MULTILINE)
     assert json.loads(Path("new/out.mpflow.json").read_text())["plan"]["aux_contrast"] == "t1"
     assert nib.load("new/out.nii.gz").shape == block["t2"].data.shape
 

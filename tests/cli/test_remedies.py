@@ -54,6 +54,12 @@ CASES = [
     (f"{FAST} --set prior=none", "--set prior=flow", None),
     (f"{FAST} --set prior.stage=unrolled --set sampler.renoise=1", "--set prior.stage=flow", None),
     (f"{RECONSTRUCT} thick.nii --recipe tv --set seeder=gradient", "--set seeder=none", None),
+    (
+        f"{RECONSTRUCT} thick.nii --recipe dynamic-dps --set sampler.steps=2 --set sampler.level=9 "
+        "--set seeder=gradient --set seeder.iterations=1 --set sampler.estimate.steps=2",
+        "raise seeder.steps",
+        "--set seeder.steps=2",
+    ),
     (f"{FAST} --device meta", "--device cpu", None),
     (f"{FAST} --samples 2 --set sampler.steps=2", "--recipe draw", None),
     (

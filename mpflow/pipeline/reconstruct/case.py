@@ -14,6 +14,7 @@ from mpflow.pipeline.reconstruct.plan import Plan
 from mpflow.scans.geometry import central
 from mpflow.scans.types import NO_POSITION, Forms, Image, Scan, Shape, Stacks
 from mpflow.solver.problem import Problem
+from mpflow.text import operator_sentence
 
 
 @attrs.frozen(eq=False)
@@ -59,7 +60,8 @@ def load_case(plan: Plan, scan: Scan, guides: Sequence[Image], device: torch.dev
         str(recipe.contrast),
     )
     inferred = {"operator": plan.operator_name, **measured.findings, "contrast": recipe.contrast}
-    inferred |= {"noise": measured.noise, "scale": scale, "summary": measured.summary}
+    summary = measured.summary or operator_sentence(plan.operator_name, measured.findings)
+    inferred |= {"noise": measured.noise, "scale": scale, "summary": summary}
     if notes := [*(note for image in (scan, *guides) for note in image.notes), *plan.notes]:
         inferred["notes"] = notes
     if found:  # the first that is used also stands alone, as most runs have only one

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from mpflow.errors import MpflowError
+from mpflow.pipeline.reconstruct.plan import with_operator
 from mpflow.recipe import Recipe
 from mpflow.registration.stacks import register_stacks
 from mpflow.scans.limits import check_count
@@ -32,7 +34,7 @@ def _named_for_notes(images: Sequence[Image]) -> list[Image]:
     ]
 
 
-def _as_stacks(images: list[Image], register: bool, contrast: str | None) -> Scan:
+def _as_stacks(images: list[Image], recipe: Recipe, contrast: str | None) -> Scan:
     for image in images:
         if not image.positioned:
             raise MpflowError(f"{image.source}: it has no position, so it cannot join other stacks")
@@ -42,7 +44,8 @@ def _as_stacks(images: list[Image], register: bool, contrast: str | None) -> Sca
             f"{images[0].source}: the scans are of several contrasts, {' and '.join(named)}; "
             "pass a guide with --aux, or use `mpflow visit`"
         )
-    motions, causes = register_stacks(_named_for_notes(images), register)
+    _, own = with_operator(recipe, Stacks(tuple(images), (np.eye(4),) * len(images)))
+    motions, causes = register_stacks(_named_for_notes(images), own.register)
     kept = tuple(images[index] for index in motions)
     notes = [f"left out {cause}" for cause in causes.values()]
     first = attrs.evolve(kept[0], notes=(*kept[0].notes, *notes))
@@ -59,4 +62,4 @@ def read_inputs(
     guides = [read_image(source) for source in others]
     if len(scans) == 1:
         return read_scan(scans[0], recipe.layout, guides[0].data.shape if guides else None), guides
-    return _as_stacks(list(map(read_image, scans)), recipe.register, contrast), guides
+    return _as_stacks(list(map(read_image, scans)), recipe, contrast), guides

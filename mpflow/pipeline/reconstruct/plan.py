@@ -62,7 +62,8 @@ def _surest_operator(scan: Scan) -> str:
     return surest[0]
 
 
-def _with_operator(recipe: Recipe, scan: Scan) -> tuple[str, Recipe]:
+def with_operator(recipe: Recipe, scan: Scan) -> tuple[str, Recipe]:
+    """The name of the scan's operator, and the recipe with that operator and its `when` table."""
     inferred = recipe.operator is None
     name = (
         _surest_operator(scan)
@@ -125,10 +126,10 @@ def resolve(
         raise MpflowError("give --aux-contrast once for all guides, or once for each")
     images, flags = [scan, *guides], [contrast, *_each_guide(aux_contrast, len(guides))]
     stated = {"contrast": contrast, "aux_contrast": aux_contrast}
-    asked = attrs.evolve(recipe, **{key: value for key, value in stated.items() if value})  # type: ignore[arg-type]
+    asked = load_recipe(recipe, {key: value for key, value in stated.items() if value})
     if flagged := [_digest(image) for image, flag in zip(images, flags, strict=True) if flag]:
         asked = attrs.evolve(asked, stated_for=tuple(sorted({*flagged, *recipe.stated_for})))
-    name, resolved = _with_operator(asked, scan)
+    name, resolved = with_operator(asked, scan)
     resolved = with_fitting_parts(resolved, bool(guides))
     stored = [resolved.contrast, *_each_guide(resolved.aux_contrast, len(guides))]
     names = [

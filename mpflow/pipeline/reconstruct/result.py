@@ -17,7 +17,6 @@ from mpflow.pipeline.reconstruct.files import (
     std_path,
 )
 from mpflow.pipeline.reconstruct.plan import Plan
-from mpflow.pipeline.reconstruct.provenance import provenance
 from mpflow.protocols import Acquisition, complete
 from mpflow.registry import registry
 from mpflow.scans.atomic import atomic
@@ -41,6 +40,8 @@ class Reconstruction:
     inferred: Mapping[str, Any]
     """What was worked out from the files: operator, noise, scale, motion."""
     plan: Plan
+    provenance: Mapping[str, Any]
+    """The recipe, versions and hashes of the run."""
     extras: Mapping[str, np.ndarray]
     """What the operator hands on, such as `coil_maps`. Each is also an attribute."""
     inputs: tuple[Path, ...] = ()
@@ -49,6 +50,11 @@ class Reconstruction:
     @property
     def image(self) -> nib.Nifti1Image:
         return nifti(self.data, self.affine, self.forms)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What the sidecar holds."""
+        return {**self.provenance, "inferred": self.inferred, "misfit": self.misfit}
 
     def __getattr__(self, name: str) -> np.ndarray | None:
         """An extra that another operator would have given is None."""
@@ -65,11 +71,7 @@ class Reconstruction:
         """
         path = Path(path)
         check_result_files(path, self.plan.recipe, texts or (), self.inputs)
-        record = provenance(self.plan) | {
-            "inferred": self.inferred,
-            "misfit": self.misfit,
-        }
-        texts = {sidecar_path(path): json.dumps(record, indent=2) + "\n", **(texts or {})}
+        texts = {sidecar_path(path): json.dumps(self.record, indent=2) + "\n", **(texts or {})}
         images = ({} if self.std is None else {std_path(path): self.std}) | {path: self.data}
         with atomic(*texts, *images, stale=lambda: earlier_companions(path)) as drafts:
             for draft, text in zip(drafts, texts.values(), strict=False):

@@ -25,6 +25,7 @@ class Fit:
     numbers: np.ndarray  # each real number of A x − y, in units of the noise
     error: float  # the RMS of A x − y, in the scan's units
     signal: float  # the RMS of y, likewise
+    phased: bool  # the image is a magnitude, so its phase was fitted
 
 
 def _phase(volume: Tensor, level: float) -> Tensor:
@@ -42,12 +43,12 @@ def _solution(stored: np.ndarray, case: Case, start: Tensor) -> Tensor:
     operator, y, offset = problem.operator, problem.measurement, out.offset / out.scale
     kept, x = central(start.shape, out.shape), start.clone()
     image = torch.tensor(np.ascontiguousarray(stored), device=x.device) / out.scale
-    if not y.is_complex() and image.shape == x.shape:
+    if not (phased := problem.has_phase(x)) and image.shape == x.shape:
         return image - offset
     flat, noise = gain(operator, x), max(problem.noise, NOISE_FLOOR)
     for level in _LEVELS:
         x = linear_estimate(operator, y, noise, flat, x)
-        x[kept] = image * (_phase(x[kept] + offset, level) if y.is_complex() else 1) - offset
+        x[kept] = image * (_phase(x[kept] + offset, level) if phased else 1) - offset
     return x
 
 
@@ -64,9 +65,10 @@ def fit_of(stored: np.ndarray, case: Case) -> Fit:
     measured = torch.as_tensor(operator.sampled, device=y.device).bool().expand(y.shape)
     numbers, values = (v[measured].cpu().numpy().view(np.float32) for v in (residual, y))
     return Fit(
-        out.in_scan_units(scan.abs() if y.is_complex() else scan),
+        out.in_scan_units(scan.abs() if problem.has_phase(x) else scan),
         out.in_scan_units(back) / out.scale,
         numbers,
         float(np.sqrt(np.mean(numbers**2))) * noise * out.scale,
         float(np.sqrt(np.mean(values**2))) * out.scale,
+        problem.has_phase(x),
     )

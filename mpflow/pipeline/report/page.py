@@ -7,7 +7,7 @@ import numpy as np
 
 from mpflow.pipeline.reconstruct.case import Case
 from mpflow.pipeline.reconstruct.plan import Plan
-from mpflow.pipeline.reconstruct.provenance import file_hashes, provenance
+from mpflow.pipeline.reconstruct.provenance import file_hashes
 from mpflow.pipeline.reconstruct.result import Reconstruction
 from mpflow.pipeline.report import facts
 from mpflow.pipeline.report.evidence import gather
@@ -68,7 +68,7 @@ def page_of(subject: Subject, plan: Plan | None, progress: Progress) -> str:
         planes=cuts_through(result, _SHARES),
         panels=gather(subject, plan, progress),
         histogram=residual_histogram(subject.fit.numbers),
-        phase_fitted=subject.case.problem.measurement.is_complex(),
+        phase_fitted=subject.fit.phased,
         weights_gone=plan is None,
         other_weights=plan and not file_hashes(plan.recipe).items() <= record["sha256"].items(),
     )
@@ -82,7 +82,6 @@ def render_page(
     progress: Progress = silent,
 ) -> str:
     """From what the result's files will hold, so that `report` makes the same page later."""
-    record = provenance(result.plan) | {"inferred": result.inferred, "misfit": result.misfit}
-    stored = result.data, result.std, json.loads(json.dumps(record))
+    stored = result.data, result.std, json.loads(json.dumps(result.record))
     subject = Subject(*stored, scan, guides, case, fit_of(result.data, case))
     return page_of(subject, result.plan, progress)

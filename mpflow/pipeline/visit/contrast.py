@@ -11,7 +11,6 @@ from nibabel.affines import apply_affine
 from mpflow.errors import MpflowError
 from mpflow.pipeline.reconstruct.case import Case, load_case
 from mpflow.pipeline.reconstruct.plan import Plan, resolve
-from mpflow.pipeline.reconstruct.provenance import provenance
 from mpflow.pipeline.reconstruct.run import run_case
 from mpflow.pipeline.visit.labels import contrast_of_label
 from mpflow.pipeline.visit.order import Step
@@ -92,11 +91,10 @@ def make_contrast(
                 shift = np.array(found["transform"])  # a sharp result places it better than a stack
         if reference in motions:  # the stacks were refined against the first, which may be another
             shift = motions[reference] if _moves(motions[reference], grid) else np.eye(4)
-        ran = provenance(plan)
         record |= {"guides": [guide.source for guide in guides], "misfit": result.misfit}
         record |= {
             "inferred": case.inferred,
-            **{key: ran[key] for key in ("plan", "versions", "sha256")},
+            **{key: result.provenance[key] for key in ("plan", "versions", "sha256")},
         }
     affine, back = shift @ image.affine, np.linalg.inv(shift)
     data = _on_grid(Image(image.data, affine), grid, support)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 from pathlib import Path
 
 import attrs
@@ -12,7 +13,7 @@ import mpflow
 import mpflow_flow
 from mpflow import MpflowError
 from mpflow.data.phantom import head_phantom
-from mpflow.recipe import component
+from mpflow.recipe import component, load_recipe
 from mpflow.scans.write import write_image
 
 HEAD = head_phantom((32, 24, 24))
@@ -147,3 +148,25 @@ def test_a_misspelt_contrast_is_refused_and_an_untrained_one_is_noted(scan, flag
     [note] = notes("swi")
     assert "not trained on 'swi'" in note
     assert notes("flair") == []
+
+
+def test_a_when_table_of_operator_settings_is_not_held_against_another_operator(scan):
+    special = ["when.super-resolution.operator.profile=sinc", "when.blur.operator.fwhm=[2,2,0]"]
+    assert interpolated(scan, *special).inferred["profiles"] == ["sinc"]
+    assert load_recipe("deblur", special).for_operator("blur").operator.fwhm == (2, 2, 0)
+
+
+def test_a_stated_contrast_wins_over_a_when_table_in_a_replay(scan, tmp_path):
+    options = {"recipe": "interpolate", "settings": ["when.super-resolution.contrast=flair"]}
+    mpflow.reconstruct(scan, output=tmp_path / "out.nii", contrast="t1", **options)
+    again = mpflow.reconstruct(scan, recipe=tmp_path / "out.mpflow.json")
+    assert again.inferred["contrast"] == "t1"
+
+
+def test_a_result_that_is_saved_later_hashes_the_file_as_it_was(tmp_path):
+    np.save(kernel := tmp_path / "kernel.npy", np.ones((3, 3)))
+    wanted = {"kernel.npy": hashlib.sha256(kernel.read_bytes()).hexdigest()}
+    result = interpolated(HEAD["t2"], "operator=blur", f"operator.kernel='{kernel}'")
+    np.save(kernel, np.eye(3))
+    pickle.loads(pickle.dumps(result)).save(tmp_path / "out.nii")
+    assert json.loads((tmp_path / "out.mpflow.json").read_text())["sha256"] == wanted

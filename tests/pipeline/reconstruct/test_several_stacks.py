@@ -135,3 +135,11 @@ def test_too_many_scans_or_guides_are_refused_before_any_is_read():
         mpflow.reconstruct(missing)
     with pytest.raises(MpflowError, match=r"33 guides.* to 32"):
         mpflow.reconstruct(missing[0], missing)
+
+
+def test_a_when_table_can_turn_off_the_registration_of_stacks(axial, coronal):
+    special, general = (
+        joined(axial, coronal, recipe="interpolate", settings=[f"{where}register=false"])
+        for where in ("when.stacks.", "")
+    )
+    np.testing.assert_array_equal(special.data, general.data)
