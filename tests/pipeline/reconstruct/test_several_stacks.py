@@ -143,3 +143,18 @@ def test_a_when_table_can_turn_off_the_registration_of_stacks(axial, coronal):
         for where in ("when.stacks.", "")
     )
     np.testing.assert_array_equal(special.data, general.data)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_negative_fluid_that_only_one_stack_covers_does_no_harm_elsewhere(order):
+    def inverted(data):
+        data[36:44, 16:32, 4:8] = -600
+        return data
+
+    whole, part = stack("t1"), changed(stack("t1", 1), lambda data: 2 * data).slicer[:30]
+    plain, signed = (
+        joined(*[first, part][::order], settings=["register=false"]).image
+        for first in (whole, changed(whole, inverted))
+    )
+    where = {"gain": 1 if order == 1 else 2, "part": np.s_[4:24, 4:-4, 4:-4]}
+    assert error(signed, "t1", **where) < 1.15 * error(plain, "t1", **where)

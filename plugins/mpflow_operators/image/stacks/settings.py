@@ -28,6 +28,7 @@ from mpflow_operators.image.stack_reading import Stack, read_stack
 from mpflow_operators.image.stacks.conflicts import without_conflicts
 from mpflow_operators.image.stacks.fusion import Member, agreed
 from mpflow_operators.image.stacks.joint import JointStacks
+from mpflow_operators.image.stacks.offsets import raised_alike
 from mpflow_operators.image.stacks.placed import Placed, profile_responses
 from mpflow_operators.image.super_resolution import SuperResolution
 
@@ -113,6 +114,7 @@ class SeveralStacks(SuperResolution):
             )
         shape, affine = scan.grid or self._grid(scan.images[0])
         read, spacing = [self._read(image, affine) for image in scan.images], voxel_sizes(affine)
+        read = raised_alike(read, scan.motions)
         reach = _MARGIN * max(voxel_sizes(stack.affine).max() for stack in read)
         full, around = _padded_grid(shape, affine, reach)
         check_size(full, f"{scan.source}, once refined")
