@@ -1,4 +1,4 @@
-"""A path, a nibabel image or an array, as an image or k-space. Each format's library loads on demand."""
+"""A path, nibabel image or array, as an image or k-space. A format's library loads on demand."""
 
 import os
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from mpflow.scans.formats.cfl import read_cfl
 from mpflow.scans.formats.layout import array_axes, parse_layout
 from mpflow.scans.formats.nifti import from_nibabel, read_nifti
 from mpflow.scans.formats.volume import as_image
-from mpflow.scans.types import NO_POSITION, Image, KSpace, Scan
+from mpflow.scans.types import NO_POSITION, Image, KSpace
 
 Source = str | Path | SpatialImage | np.ndarray | Image | KSpace
 

@@ -45,8 +45,10 @@ def _slab(
     for guide in problem.guides[:1]:
         aux, aux_contrast = plane.slices(guide.image)[span], guide.contrast
         covered = aux.new_ones(()) if guide.coverage is None else plane.slices(guide.coverage)[span]
-        seen = continued(aux, covered := covered.expand_as(aux)) if for_prior else aux
-        layers += [aux, seen_through(view, seen, y, noise, strength) if for_prior else aux, covered]
+        covered, seen = covered.expand_as(aux), aux
+        if for_prior:
+            seen = seen_through(view, continued(aux, covered), y, noise, strength)
+        layers += [aux, seen, covered]
     blank = first.new_empty(0)  # the stacks are filled in once the neighbouring slabs are known
     context = Context(problem.contrast, aux_contrast, blank, blank, blank, blank, noise, strength)
     return span, _posterior(view, y, interpolated, first, context), torch.stack(layers)
