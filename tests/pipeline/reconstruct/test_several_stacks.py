@@ -81,6 +81,16 @@ def test_a_stack_of_half_the_head_leaves_no_seam(axial, coronal, alone):
         assert error(result.image, "t2", part=part) < 1.05 * error(alone.image, "t2", part=part)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_bright_slices_at_the_end_of_a_stack_leave_no_band(axial, order):
+    def band(gain):
+        half = changed(stack("t2", 1).slicer[:, :8], lambda d: d * np.c_[[1] * 6 + [gain] * 2])
+        image = joined(*(axial, half)[::order]).image
+        return image.get_fdata()[4:-4, 24:30, 4:-4].mean()
+
+    assert band(1.2) == pytest.approx(band(1), rel=0.03)
+
+
 @pytest.mark.parametrize("recipe", ["interpolate", "dtv", "draw"])
 def test_other_samplers_gain_from_a_second_stack(axial, coronal, recipe):
     settings = ["sampler.steps=4"] if recipe == "draw" else []

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mpflow.toolkit import TISSUE, Shape
 from mpflow_operators.image.stacks.joint import FAINTEST
-from mpflow_operators.image.stacks.matching import FEWEST, refined_motion, shading
+from mpflow_operators.image.stacks.matching import FEWEST, refined_motion, shading, slice_gains
 from mpflow_operators.image.stacks.placed import Placed
 
 _COVERED = 0.9  # of one stack's full weight
@@ -43,19 +43,26 @@ def _sums(stack: Placed) -> Tensor:
     return torch.stack([torch.fft.irfftn(part, stack.shape) for part in parts])
 
 
+def _registered(
+    stack: Placed, others: Tensor, cover: Tensor, common: Tensor, spacing: np.ndarray
+) -> Placed:
+    # A slice that reaches past the others' faces is darker in their image, and would be pulled in.
+    within = common & (stack.measure(torch.fft.rfftn((cover > _COVERED).float())) > _WITHIN)
+    enough = within.sum() > _MOST * common.sum()
+    return refined_motion(stack, others, within, spacing) if enough else stack
+
+
 def _matched(member: Member, sums: Tensor, spacing: np.ndarray, fixed: bool) -> Member:
     """`sums` are those of the other stacks. A `fixed` stack keeps its place and its units."""
     stack, gain = member.placed, member.gain
     shared = stack.points.gather(sums[1]).clamp_(0, 1)
-    if fixed:
-        return attrs.evolve(member, shared=shared)
     others = torch.fft.rfftn(sums[0] / sums[1].clamp(min=FAINTEST))
     common = (shared > _COVERED) & (stack.measure(others) > TISSUE)
-    # A slice that reaches past the others' faces is darker in their image, and would be pulled in.
-    within = common & (stack.measure(torch.fft.rfftn((sums[1] > _COVERED).float())) > _WITHIN)
-    enough = within.sum() > _MOST * common.sum()
-    moved = refined_motion(stack, others, within, spacing) if enough else stack
-    change = shading(moved, moved.measure(others), common, spacing)
+    moved = stack if fixed else _registered(stack, others, sums[1], common, spacing)
+    predicted = moved.measure(others)
+    change = slice_gains(moved, predicted * shading(moved, predicted, common, spacing), common)
+    if not fixed:
+        change *= shading(moved, predicted * change, common, spacing)
     evened = attrs.evolve(moved, values=moved.values / change)
     return attrs.evolve(member, placed=evened, gain=gain * change, shared=shared)
 
@@ -67,7 +74,7 @@ def _meets(member: Member, sums: Tensor) -> bool:
 def agreed(members: Sequence[Member], spacing: np.ndarray) -> list[Member]:
     """Each stack is fitted to the image of those before it, and then to that of all the others.
 
-    The first one stays as it is. Running sums keep the work in proportion to the stacks.
+    The first one keeps its place. Running sums keep the work in proportion to the stacks.
     """
     done, total = {0: members[0]}, _sums(members[0].placed)
     while waiting := [index for index in range(len(members)) if index not in done]:
@@ -75,10 +82,12 @@ def agreed(members: Sequence[Member], spacing: np.ndarray) -> list[Member]:
         index = next((index for index in waiting if _meets(members[index], total)), waiting[0])
         done[index] = _matched(members[index], total, spacing, False)
         total += _sums(done[index].placed)
-    again = list(done)[:-1]  # the last one has met all the others
+    *again, last = done
     for index in again:
         others = total - _sums(done[index].placed)
         done[index] = _matched(done[index], others, spacing, index == 0)
-        if index not in (0, again[-1]):
+        if index == 0 and (done[0].gain > 1).any():
+            again.append(last)  # it has met all the others, but not the first one's dimmed slices
+        if index != again[-1]:
             total = others + _sums(done[index].placed)
     return [done[index] for index in range(len(members))]

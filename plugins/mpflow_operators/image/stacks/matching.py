@@ -13,6 +13,8 @@ FEWEST = 500  # with fewer voxels of tissue in common, a stack is left as it is
 _STEPS, _SETTLED = 6, 0.01  # of Gauss-Newton; voxels
 _SHADING_MM, _CELL_MM = 20, 8  # a standard deviation; coils shade more slowly than tissue changes
 _PULL = 0.02  # of a cell full of tissue: how firmly the shading is held to its mean
+_BRIGHTER = 1.06  # on a real visit, ordinary slices reached 1.04, and the last two of a stack 1.15
+_FULL = 0.5  # of the fullest slice's tissue; one that grazes the head is predicted poorly
 
 
 def _moved(stack: Placed, step: np.ndarray, spacing: np.ndarray) -> Placed:
@@ -82,3 +84,20 @@ def shading(stack: Placed, predicted: Tensor, shared: Tensor, spacing: np.ndarra
     return torch.nn.functional.grid_sample(
         field[None, None], places[None, None, None], align_corners=True
     ).flatten()
+
+
+def slice_gains(stack: Placed, predicted: Tensor, shared: Tensor) -> Tensor:
+    """At each voxel, the gain of its slice if that is clearly brighter than the rest, or else 1.
+
+    The slices at a stack's ends have fewer neighbours to saturate them. Dark slices are left, as
+    they may only be those that a parallel stack shows too bright.
+    """
+    axis = int(np.linalg.norm(stack.mapping[:3, :3], axis=0).argmax())
+    slices = stack.indices[axis].unique(return_inverse=True)[1]
+    ratios, owners = (stack.values / predicted)[shared], slices[shared]
+    counts = owners.bincount(minlength=int(slices.max()) + 1)
+    gains, judged = predicted.new_ones(len(counts)), counts >= max(FEWEST, _FULL * counts.max())
+    if judged.any():
+        medians = torch.stack([ratios[owners == index].median() for index in judged.nonzero()])
+        gains[judged] = medians / medians.median()
+    return gains.where(gains > _BRIGHTER, 1)[slices]
