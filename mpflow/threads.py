@@ -12,3 +12,9 @@ def limit_threads(count: int | None) -> None:
     import torch
 
     torch.set_num_threads(count)
+
+
+def thread_count() -> int | None:
+    """The limit that was set, here or by a cluster's scheduler, or else the number of cores."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return (limit.isdecimal() and int(limit)) or os.cpu_count()

@@ -59,6 +59,9 @@ def visit(
             f"--contrast takes INPUT=CONTRAST, as in series-5=FLAIR, not {wrong[0]!r}"
         )
     limit_threads(threads)
+    from mpflow.numerics.device import reuse_freed_memory
+
+    reuse_freed_memory()
     with progress_bar() as progress:
         result = mpflow.visit(
             paths,

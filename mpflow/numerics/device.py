@@ -78,3 +78,14 @@ def release_memory() -> None:
     """Return freed memory to the system. glibc keeps it, in pieces too small to use again."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed volumes for the next ones, as mapping them anew slows a visit by 13%.
+
+    This holds for the whole process, so only a command may ask for it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # M_TRIM_THRESHOLD and M_MMAP_MAX in malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 10**9)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)

@@ -3,16 +3,20 @@
 A `mapping` is a 4 × 4 matrix from the new grid's voxel indices to the volume's.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import attrs
 import numpy as np
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 
 from mpflow.scans.geometry import regrid
 from mpflow.scans.types import Image, Shape
+from mpflow.threads import thread_count
 
 _SAME_PLACE = 0.01  # voxels; headers are stored in single precision
 _FINER, _MUCH_FINER = 1.1, 1.5  # ratios of voxel sizes
 _SPLINE_REACH = 6  # voxels, beyond which a cubic spline's ringing is below 0.1%
+_SLAB = 8  # planes; a fixed number, so that rounding does not depend on the threads
 
 
 def widths_along(edges: np.ndarray, affine: np.ndarray) -> np.ndarray:
@@ -95,13 +99,31 @@ def _copied(data: np.ndarray, whole: np.ndarray, shape: Shape) -> np.ndarray:
     return result
 
 
+def _interpolate(
+    data: np.ndarray, mapping: np.ndarray, result: np.ndarray, order: int, mode: str
+) -> np.ndarray:
+    """Fill `result`, in slabs that threads share, as SciPy itself uses one core."""
+    from scipy import ndimage
+
+    if order > 1:
+        data = ndimage.spline_filter(data, order, mode=mode)
+
+    def fill(start: int) -> None:
+        part, offset = result[start : start + _SLAB], apply_affine(mapping, (start, 0, 0))
+        ndimage.affine_transform(
+            data, mapping[:3, :3], offset, part.shape, part, order, mode, prefilter=False
+        )
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(fill, range(0, len(result), _SLAB)))
+    return result
+
+
 def carry_mask(mask: np.ndarray, mapping: np.ndarray, shape: Shape) -> np.ndarray:
     """The nearest voxel of a mask, and False outside its field of view."""
     if (whole := _whole_steps(mapping, shape)) is not None:
         return _copied(mask, whole, shape)
-    from scipy import ndimage
-
-    return ndimage.affine_transform(mask, mapping, 0, shape, order=0, mode="grid-constant")
+    return _interpolate(mask, mapping, np.empty(shape, mask.dtype), 0, "grid-constant")
 
 
 def resample(image: Image, affine: np.ndarray, shape: Shape) -> np.ndarray:
@@ -122,8 +144,5 @@ def resample(image: Image, affine: np.ndarray, shape: Shape) -> np.ndarray:
         corners = apply_affine(np.linalg.inv(mapping), _corners(*ends))
         low, high = np.clip([corners.min(0), corners.max(0) + 1], 0, shape).astype(int)
         part = result[tuple(map(slice, low, high))]
-        offset = apply_affine(mapping, low)
-        part[:] = ndimage.affine_transform(
-            image.data, mapping[:3, :3], offset, part.shape, mode="reflect"
-        )
+        _interpolate(image.data, mapping @ from_matvec(np.eye(3), low), part, 3, "reflect")
     return result

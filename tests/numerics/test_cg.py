@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from mpflow.numerics.cg import conjugate_gradients
+from mpflow.numerics.cg import conjugate_gradients, damped_least_squares
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
@@ -26,3 +26,10 @@ def test_systems_in_a_batch_do_not_feel_each_other(generator):
     together = conjugate_gradients(diagonal.mul, targets, 3, axes=(1,))
     for solved, target in zip(together, targets, strict=True):
         assert_close(solved, conjugate_gradients(diagonal.mul, target, 3), atol=0, rtol=1e-4)
+
+
+def test_damped_least_squares_is_exact_after_as_many_iterations_as_unknowns(generator):
+    matrix, target = torch.randn(5, 4, dtype=torch.complex128, generator=generator).split(3, 1)
+    found = damped_least_squares(matrix.matmul, matrix.mH.matmul, target, 0.3, 3)
+    normal = matrix.mH @ matrix + 0.3 * torch.eye(3, dtype=torch.float64)
+    assert_close(found, torch.linalg.solve(normal, matrix.mH @ target))

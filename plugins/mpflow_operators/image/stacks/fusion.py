@@ -57,9 +57,10 @@ def _matched(member: Member, sums: Tensor, spacing: np.ndarray, fixed: bool) -> 
     stack, gain = member.placed, member.gain
     shared = stack.points.gather(sums[1]).clamp_(0, 1)
     others = torch.fft.rfftn(sums[0] / sums[1].clamp(min=FAINTEST))
-    common = (shared > _COVERED) & (stack.measure(others) > TISSUE)
+    predicted = stack.measure(others)
+    common = (shared > _COVERED) & (predicted > TISSUE)
     moved = stack if fixed else _registered(stack, others, sums[1], common, spacing)
-    predicted = moved.measure(others)
+    predicted = predicted if moved is stack else moved.measure(others)
     change = slice_gains(moved, predicted * shading(moved, predicted, common, spacing), common)
     if not fixed:
         change *= shading(moved, predicted * change, common, spacing)
