@@ -81,7 +81,7 @@ def release_memory() -> None:
 
 
 def reuse_freed_memory() -> None:
-    """Have glibc keep freed volumes for the next ones, as mapping them anew slows a visit by 13%.
+    """Have glibc keep freed volumes for the next ones, which saves an eighth of a visit's time.
 
     This holds for the whole process, so only a command may ask for it.
     """
