@@ -30,6 +30,11 @@ def scan_sentence(inferred: Mapping[str, Any]) -> str:
     return f"{what}. Its contrast is {contrast}, and its noise {noise:.1%} of bright tissue."
 
 
+def why_unused(guide: Mapping[str, Any]) -> str:
+    sharper = guide["added_sharpness"]
+    return "another adds more" if sharper else "it is nowhere sharper than the scan"
+
+
 def guide_sentence(found: Mapping[str, Any]) -> str:
     """What registration found."""
     head = "same head" if found["same_head"] == "yes" else "not confirmed to be the same head"
@@ -38,5 +43,4 @@ def guide_sentence(found: Mapping[str, Any]) -> str:
     sentence = f"{head}; {placed}; covers {found['covered']:.0%} of the scan."
     if found.get("used", True):
         return sentence
-    why = "another adds more" if found["added_sharpness"] else "it is nowhere sharper than the scan"
-    return f"{sentence} It was not used, as {why}."
+    return f"{sentence} It was not used, as {why_unused(found)}."

@@ -15,11 +15,11 @@ from mpflow.data.training_scan import (
     head_box,
     scaled,
     sharp_normals,
-    upright,
 )
 from mpflow.errors import MpflowError
 from mpflow.protocols import Progress, silent
 from mpflow.scans.read import read_image
+from mpflow.scans.resample import upright
 
 __all__ = ["TrainingScan", "load_scans"]
 

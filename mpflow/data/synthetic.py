@@ -9,9 +9,10 @@ import torch
 from scipy import ndimage
 from torch.nn.functional import interpolate
 
-from mpflow.data.training_scan import TrainingScan, head_box, scaled, sharp_normals, upright
+from mpflow.data.training_scan import TrainingScan, head_box, scaled, sharp_normals
 from mpflow.errors import MpflowError
 from mpflow.scans.read import read_image
+from mpflow.scans.resample import upright
 from mpflow.scans.types import Image
 
 _CONTRASTS = ("t1", "t2", "flair")

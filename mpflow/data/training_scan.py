@@ -3,7 +3,6 @@
 import attrs
 import numpy as np
 import torch
-from nibabel import orientations
 from torch import Tensor
 
 from mpflow.scans.intensity import intensity_scale
@@ -26,12 +25,6 @@ class TrainingScan:
     normals: tuple[int, ...]  # the axes whose slices are sharp
     tissue: np.ndarray  # (points, 3): some voxels inside the head
     other_normals: dict[str, tuple[int, ...]] = attrs.Factory(dict)  # `normals` of the others
-
-
-def upright(image: Image) -> Image:
-    turn = orientations.io_orientation(image.affine)
-    affine = image.affine @ orientations.inv_ornt_aff(turn, image.data.shape)
-    return Image(orientations.apply_orientation(image.data, turn), affine, image.source)
 
 
 def sharp_normals(image: Image, stated_thick: bool = False) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import numpy as np
+from nibabel import orientations
 from nibabel.affines import apply_affine, from_matvec
 
 from mpflow.scans.geometry import regrid
@@ -23,6 +24,13 @@ def widths_along(edges: np.ndarray, affine: np.ndarray) -> np.ndarray:
     """How wide a box with these three edges (columns) is along each axis of a grid, in mm."""
     axes = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
     return np.linalg.norm(edges.T @ axes, axis=0)
+
+
+def upright(image: Image) -> Image:
+    """The same voxels, with the axes in the order and sense nearest to RAS."""
+    turn = orientations.io_orientation(image.affine)
+    affine = image.affine @ orientations.inv_ornt_aff(turn, image.data.shape)
+    return Image(orientations.apply_orientation(image.data, turn), affine, image.source)
 
 
 def blurred(image: Image, resolution: np.ndarray, step: np.ndarray) -> Image:

@@ -4,16 +4,11 @@ import attrs
 
 from mpflow.pipeline.cohort.derivatives import Derivatives
 from mpflow.pipeline.cohort.outcome import Outcome
-from mpflow.pipeline.report.verdict import Record, visit_warnings
+from mpflow.pipeline.report.verdict import visit_warnings
 from mpflow.pipeline.visit.choice import Choice
 from mpflow.pipeline.visit.result import VisitResult
 from mpflow.pipeline.visit.series import Series
-
-
-def guides_used(contrast: Record) -> list[str]:
-    """In a dry run, those that would be tried."""
-    found = contrast.get("inferred", {}).get("guides")
-    return [name for at, name in enumerate(contrast["guides"]) if not found or found[at]["used"]]
+from mpflow.pipeline.visit.summary import guides_used
 
 
 def sources(result: VisitResult, names: list[str], folders: Derivatives) -> list[str]:

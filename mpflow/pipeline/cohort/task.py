@@ -10,7 +10,7 @@ import attrs
 from mpflow.errors import MpflowError
 from mpflow.pipeline.cohort.derivatives import PICTURE, Derivatives
 from mpflow.pipeline.cohort.fingerprint import digest, settings_digest, weights_that_ran
-from mpflow.pipeline.cohort.judging import guides_used, judge, sources
+from mpflow.pipeline.cohort.judging import judge, sources
 from mpflow.pipeline.cohort.listing import Listing
 from mpflow.pipeline.cohort.outcome import Outcome, read_log, write_log
 from mpflow.pipeline.report.pictures import thumbnail
@@ -19,6 +19,7 @@ from mpflow.pipeline.visit.choice import Choice
 from mpflow.pipeline.visit.job import visit
 from mpflow.pipeline.visit.labels import label_of_file
 from mpflow.pipeline.visit.result import RECORD, REPORT, VisitResult
+from mpflow.pipeline.visit.summary import guides_used
 from mpflow.recipe import Recipe
 from mpflow.scans.atomic import remove_drafts
 from mpflow.scans.formats.sidecar import sidecar_files

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
-from nibabel import orientations
 from nibabel.affines import apply_affine, voxel_sizes
 
 from mpflow.scans.intensity import background_level, tissue_threshold
+from mpflow.scans.resample import upright
 from mpflow.scans.types import Image
 
 _PLANES = {"Axial": 2, "Coronal": 1, "Sagittal": 0}  # and the axis of RAS that each lies across
@@ -48,13 +48,6 @@ class Cut:
         return np.where(inside, values, np.nan)
 
 
-def _upright(image: Image) -> tuple[np.ndarray, np.ndarray]:
-    """The voxels and their affine, with the axes in the order and sense nearest to RAS."""
-    turn = orientations.io_orientation(image.affine)
-    affine = image.affine @ orientations.inv_ornt_aff(turn, image.data.shape)
-    return orientations.apply_orientation(image.data, turn), affine
-
-
 def _cut(shape: Sequence[int], affine: np.ndarray, axis: int, index: int) -> Cut:
     across, up = (other for other in range(3) if other != axis)
     cols, rows = (
@@ -71,7 +64,8 @@ def _cut(shape: Sequence[int], affine: np.ndarray, axis: int, index: int) -> Cut
 
 def cuts_through(image: Image, shares: Sequence[float]) -> dict[str, list[Cut]]:
     """For each plane, the slices that leave these shares of the head behind them."""
-    data, affine = _upright(image)
+    image = upright(image)
+    data, affine = image.data, image.affine
     cuts = {}
     for name, axis in _PLANES.items():
         steps = [1 if a == axis else max(n // _SAMPLED, 1) for a, n in enumerate(data.shape)]

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from mpflow.text import why_unused
+
 Record = Mapping[str, Any]
 
 _MISFIT = 1.5  # times the noise; a result that explains its scan stays near 1, or below
@@ -71,9 +73,7 @@ def warnings_of(record: Record) -> list[str]:
         name = f"guide {number}" if guides[1:] else "the guide"
         found += _of_guide(record, guide, name)
         if not guide.get("used", True):
-            sharper = guide["added_sharpness"]
-            why = "another adds more" if sharper else "it is nowhere sharper than the scan"
-            found.append(f"{name} was not used, as {why}")
+            found.append(f"{name} was not used, as {why_unused(guide)}")
     return [*found, *record["inferred"].get("notes", ())]
 
 

@@ -7,6 +7,12 @@ from typing import Any
 from mpflow.text import sizes_text
 
 
+def guides_used(contrast: Mapping[str, Any]) -> list[str]:
+    """In a dry run, those that would be tried."""
+    found = contrast.get("inferred", {}).get("guides")
+    return [name for at, name in enumerate(contrast["guides"]) if not found or found[at]["used"]]
+
+
 def how_made(contrast: Mapping[str, Any]) -> str:
     """What a contrast was made from and guided by or, in a dry run, would be."""
     stacks = " and ".join(
@@ -14,8 +20,7 @@ def how_made(contrast: Mapping[str, Any]) -> str:
     )
     if contrast["resampled"]:
         return f"{stacks} is sharp already, so it is only resampled."
-    found = contrast.get("inferred", {}).get("guides", [{"used": True}] * len(contrast["guides"]))
-    used = [name for name, one in zip(contrast["guides"], found, strict=True) if one["used"]]
+    used = guides_used(contrast)
     joint = " and " if "inferred" in contrast else " or "
     guided = f"guided by {joint.join(used)}" if used else "with no guide, as none would sharpen it"
     return f"from {stacks}, {guided}."

@@ -26,7 +26,10 @@ def _write(path, pixels, syntax=uid.ExplicitVRLittleEndian, **values):
     usual |= {"PatientID": "Secret", "StudyInstanceUID": "1.2.3", "SeriesDescription": "Secret"}
     usual |= {"SeriesInstanceUID": f"1.2.3.{number}", "ImageType": ["ORIGINAL", "PRIMARY", "OTHER"]}
     usual |= {"ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "PixelSpacing": [2, 2]}
-    file = dataset(**usual | {"SliceThickness": 4} | values)
+    save(path, dataset(**usual | {"SliceThickness": 4} | values), pixels, syntax)
+
+
+def save(path, file, pixels, syntax):
     file.set_pixel_data(np.ascontiguousarray(pixels.T), "MONOCHROME2", 16)
     if syntax.is_compressed:
         file.compress(syntax)

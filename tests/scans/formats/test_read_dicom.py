@@ -12,6 +12,7 @@ from pydicom import uid
 
 from mpflow.errors import MpflowError
 from mpflow.scans.read import read_scan
+from tests.scans.formats.dicom_files import dataset, save
 
 STORED = np.random.default_rng(0).integers(0, 4000, (40, 36, 5), np.uint16)
 TURN, SPACING = euler2mat(0.2, -0.1, 0.3), np.array([0.8, 1.1, 5])
@@ -21,12 +22,6 @@ SLOPES = np.array([0.5, 2, 1, 0.25, 3])
 TRUTH = STORED * SLOPES - 10
 SHUFFLED = [3, 0, 4, 1, 2]
 PATIENT = "Phantom^Secret"
-
-
-def dataset(**values):
-    made = pydicom.Dataset()
-    made.update(values)
-    return made
 
 
 def macros(index):
@@ -42,13 +37,7 @@ def write(path, pixels, number=1, syntax=uid.ExplicitVRLittleEndian, **values):
     file = dataset(SOPClassUID=uid.MRImageStorage, Modality="MR", SeriesNumber=number)
     file.update({"PatientName": PATIENT, "SeriesDescription": PATIENT})
     file.update({"SeriesInstanceUID": f"1.2.3.{number}", **values})
-    file.set_pixel_data(np.ascontiguousarray(pixels.T), "MONOCHROME2", 16)
-    if syntax.is_compressed:
-        file.compress(syntax)
-    else:
-        file.file_meta.TransferSyntaxUID = syntax
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file.save_as(path, enforce_file_format=True)
+    save(path, file, pixels, syntax)
 
 
 def series(folder, prefix="IM", indices=SHUFFLED, **options):

@@ -8,10 +8,11 @@ common to all slices and one for each pass.
 import attrs
 import numpy as np
 
+from mpflow.toolkit import TISSUE
+
 # The columns of a table of changes, which has a row for each pass. Gain is a logarithm, the shifts
 # within the slice are in mm, the turn is in radians, and the shift across is in slice spacings.
 GAIN, DOWN, RIGHT, TURN, ACROSS = range(5)
-_TISSUE = 0.15  # of bright tissue
 _CALM = 0.03  # of bright tissue; slices that differ by less are trusted no further
 _NEARBY = 5  # pixels over which that difference is averaged
 _TILE = 8  # pixels; further apart than this, anatomy errs independently
@@ -47,7 +48,7 @@ class Comparison:
         between = (below + above) / 2
         mean = (own + between) / 2
         unrest = uniform_filter((own - below) ** 2 + (own - above) ** 2, (0, _NEARBY, _NEARBY))
-        weights = (mean > _TISSUE) / np.sqrt(unrest / 2 + _CALM**2)
+        weights = (mean > TISSUE) / np.sqrt(unrest / 2 + _CALM**2)
         # What moved in over the edge of the field of view is unknown.
         inner = np.zeros(mean.shape[1:], bool)
         inner[2:-2, 2:-2] = weights[:, 2:-2, 2:-2].any(0)
